@@ -1,0 +1,147 @@
+package idgen
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	storeTimeout = 5 * time.Second
+	retryPause   = time.Second
+)
+
+// ErrClosed is returned by a [Generator] after Close.
+var ErrClosed = errors.New("idgen: the generator is closed")
+
+// A Generator makes int64 IDs. No two generators on one [Store] make the same ID, also across
+// restarts and when a clock steps back. It is safe for concurrent use.
+type Generator struct {
+	store Store
+	clock func() time.Time
+
+	mu      sync.Mutex
+	lease   lease
+	ticks   [Genes]int64 // per gene, the next unused millisecond and sequence as one number
+	renewal *renewal     // the latest, running or finished
+	closed  bool
+}
+
+// A renewal runs apart from the call that started it, so that no caller's deadline ends it.
+type renewal struct {
+	done     chan struct{}
+	finished time.Time
+	err      error
+	// retry marks an attempt after a failure, which callers with IDs in reserve do not wait for.
+	retry bool
+}
+
+// An Option changes a [Generator].
+type Option func(*Generator)
+
+// WithClock replaces time.Now as the source of the time in IDs.
+func WithClock(clock func() time.Time) Option {
+	return func(g *Generator) { g.clock = clock }
+}
+
+// New returns a generator that leases a worker from the store when it makes its first ID.
+func New(store Store, opts ...Option) *Generator {
+	g := &Generator{store: store, clock: time.Now, renewal: &renewal{finished: time.Now()}}
+	for _, opt := range opts {
+		opt(g)
+	}
+	return g
+}
+
+// Next returns a new ID that carries the gene. It waits for the store only on first use, after a
+// long idle time, or when a burst has used up the lease.
+func (g *Generator) Next(ctx context.Context, gene int) (int64, error) {
+	if err := checkGene(gene); err != nil {
+		return 0, err
+	}
+	for {
+		id, pending, err := g.try(gene)
+		if pending == nil {
+			return id, err
+		}
+		select {
+		case <-pending.done:
+		case <-ctx.Done():
+			return 0, fmt.Errorf("idgen: waiting for a worker lease: %w", ctx.Err())
+		}
+	}
+}
+
+// try returns an ID, an error, or the renewal to wait for before trying again.
+func (g *Generator) try(gene int) (int64, *renewal, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed {
+		return 0, nil, ErrClosed
+	}
+	now := g.clock().UnixMilli() - epochMillis
+	ceiling := g.lease.until - outageReserve
+	tick := max(g.ticks[gene], max(g.lease.from, min(now, ceiling))<<sequenceBits)
+	millis := tick >> sequenceBits
+	if max(now, millis) >= g.lease.until-renewWithin {
+		g.startRenewal(now)
+	}
+	running, usedUp := g.renewal.finished.IsZero(), millis >= g.lease.until
+	switch {
+	case running && (usedUp || now > ceiling && !g.renewal.retry):
+		return 0, g.renewal, nil
+	case usedUp:
+		return 0, nil, fmt.Errorf("idgen: leasing a worker: %w", g.renewal.err)
+	}
+	g.ticks[gene] = tick + 1
+	sequence := tick & (1<<sequenceBits - 1)
+	return millis<<timeShift | int64(g.lease.worker)<<workerShift | sequence<<sequenceShift | int64(gene), nil, nil
+}
+
+func (g *Generator) startRenewal(now int64) {
+	last := g.renewal
+	if last.finished.IsZero() || last.err != nil && time.Since(last.finished) < retryPause {
+		return
+	}
+	r, current := &renewal{done: make(chan struct{}), retry: last.err != nil}, g.lease
+	g.renewal = r
+	go func() {
+		defer close(r.done)
+		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+		defer cancel()
+		next, err := current.renew(ctx, g.store, now)
+
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if r.finished, r.err = time.Now(), err; err == nil {
+			g.lease = next
+		}
+	}()
+}
+
+// Close hands the unused part of the lease back, so that the worker is idle at once. Without it the
+// worker is idle when the lease runs out; no ID repeats either way.
+func (g *Generator) Close() error {
+	g.mu.Lock()
+	wasClosed, pending := g.closed, g.renewal.done
+	g.closed = true
+	g.mu.Unlock()
+	if wasClosed || pending == nil {
+		return nil
+	}
+	<-pending
+
+	firstUnused := max(g.lease.from, slices.Max(g.ticks[:])>>sequenceBits+1)
+	if firstUnused >= g.lease.until {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+	defer cancel()
+	if _, err := g.store.Swap(ctx, g.lease.worker, g.lease.until, firstUnused); err != nil {
+		return fmt.Errorf("idgen: returning the worker lease: %w", err)
+	}
+	return nil
+}
