@@ -1,0 +1,61 @@
+package shardkit
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Conditions to test for with errors.Is. The returned error adds the cause.
+var (
+	// ErrInvalidArgument is a page size, offset, list or ID that a call cannot take.
+	ErrInvalidArgument = errors.New("entshard: invalid argument")
+	// ErrInvalidCursor is a cursor that is malformed or belongs to another type or sort.
+	ErrInvalidCursor = errors.New("entshard: invalid cursor")
+	// ErrInvalidConfig is a configuration that is wrong, or does not fit the databases.
+	ErrInvalidConfig = errors.New("entshard: invalid config")
+	// ErrSchemaMismatch is a schema that shards a type differently from its stored rows.
+	ErrSchemaMismatch = errors.New("entshard: the schema does not fit the databases")
+	// ErrNotMigrated is a call on a type whose tables do not exist yet.
+	ErrNotMigrated = errors.New("entshard: not migrated")
+	// ErrKeyChange is an update that would change a row's shard key or ID.
+	ErrKeyChange = errors.New("entshard: a shard key cannot change")
+	// ErrCrossShard is an operation that would need a join or a transaction across shards.
+	ErrCrossShard = errors.New("entshard: cross-shard operation")
+	// ErrUnsupported is a use of ent that sharded tables cannot serve.
+	ErrUnsupported = errors.New("entshard: unsupported")
+)
+
+// A NodeError is a failure on one node.
+type NodeError struct {
+	Node string
+	// Op is what was being done, such as "connect", "query" or "commit".
+	Op  string
+	Err error
+}
+
+func (e *NodeError) Error() string {
+	return fmt.Sprintf("entshard: node %s: %s: %v", e.Node, e.Op, e.Err)
+}
+
+func (e *NodeError) Unwrap() error { return e.Err }
+
+// A BulkError tells what became of each row of a CreateBulk that failed in the databases. Rows are
+// named by their index in the input; a row in neither list was not stored.
+//
+// No node commits before all have taken their rows, so both lists are empty unless a node failed
+// during the commit itself.
+type BulkError struct {
+	Stored []int
+	// Unknown rows were on a node whose answer to the commit was lost. It has all of them or none.
+	Unknown []int
+	Err     error
+}
+
+func (e *BulkError) Error() string {
+	if len(e.Stored)+len(e.Unknown) == 0 {
+		return fmt.Sprintf("entshard: bulk create stored no row: %v", e.Err)
+	}
+	return fmt.Sprintf("entshard: bulk create stored %d rows, and %d more may be stored: %v", len(e.Stored), len(e.Unknown), e.Err)
+}
+
+func (e *BulkError) Unwrap() error { return e.Err }

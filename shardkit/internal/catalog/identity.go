@@ -1,0 +1,184 @@
+package catalog
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/internal/node"
+)
+
+// An identity is the one row of entshard_node. It ties a database to a name, so that a changed or
+// swapped DSN is refused instead of being read as an empty or foreign shard.
+type identity struct {
+	cluster, name, home string
+}
+
+func readIdentity(ctx context.Context, n *node.Node) (id identity, claimed bool, err error) {
+	tables, err := n.TableNames(ctx)
+	if err != nil || !tables["entshard_node"] {
+		return id, false, err
+	}
+	claimed, err = n.Row(ctx, node.Statement{SQL: "SELECT cluster, name, home FROM entshard_node"}, &id.cluster, &id.name, &id.home)
+	return id, claimed, err
+}
+
+// identify returns the identities of the nodes that have one.
+func identify(ctx context.Context, nodes node.Nodes) (map[*node.Node]identity, error) {
+	ids := make([]identity, len(nodes))
+	err := nodes.Each(ctx, func(ctx context.Context, i int, n *node.Node) (err error) {
+		ids[i], _, err = readIdentity(ctx, n)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	identities := map[*node.Node]identity{}
+	for i, id := range ids {
+		if id.name == "" {
+			continue
+		}
+		if twin := slices.Index(ids, id); twin < i {
+			return nil, errOneDatabase(nodes[twin], nodes[i])
+		}
+		identities[nodes[i]] = id
+	}
+	return identities, nil
+}
+
+func homeOf(nodes node.Nodes, identities map[*node.Node]identity) (*node.Node, error) {
+	var first identity
+	for _, n := range nodes {
+		id, claimed := identities[n]
+		if !claimed {
+			continue
+		}
+		if first.name == "" {
+			first = id
+		}
+		if err := id.check(n, first); err != nil {
+			return nil, err
+		}
+	}
+	home := nodes.Named(first.home)
+	if home == nil {
+		return nil, fmt.Errorf("%w: the catalog is on node %s, which is not among the nodes", shardkit.ErrInvalidConfig, first.home)
+	}
+	if _, claimed := identities[home]; !claimed {
+		return nil, errNotThatDatabase(home.Name)
+	}
+	return home, nil
+}
+
+func (id identity) check(n *node.Node, fellow identity) error {
+	switch {
+	case id.name != n.Name:
+		return fmt.Errorf("%w: the database of node %s was migrated as node %s; a node keeps its name and its database", shardkit.ErrInvalidConfig, n.Name, id.name)
+	case id.cluster != fellow.cluster:
+		return fmt.Errorf("%w: the databases of nodes %s and %s belong to different clusters", shardkit.ErrInvalidConfig, fellow.name, n.Name)
+	}
+	return nil
+}
+
+func errOneDatabase(a, b *node.Node) error {
+	return fmt.Errorf("%w: nodes %s and %s name the same database; give each its own", shardkit.ErrInvalidConfig, a.Name, b.Name)
+}
+
+func errNotThatDatabase(name string) error {
+	return fmt.Errorf("%w: the database of node %s is not the one that was migrated under that name; check its dsn", shardkit.ErrInvalidConfig, name)
+}
+
+// Found makes a node the home of a new cluster's catalog. Processes that start together pick the
+// same node, whatever the order of their configs.
+func Found(ctx context.Context, nodes node.Nodes) (*node.Node, error) {
+	home := slices.MinFunc(nodes, func(a, b *node.Node) int { return strings.Compare(a.Name, b.Name) })
+	if err := prepareHome(ctx, home); err != nil {
+		return nil, err
+	}
+	_, err := claim(ctx, home, identity{cluster: rand.Text(), name: home.Name, home: home.Name})
+	return home, err
+}
+
+// Enlist gives an identity in home's cluster to each node that the catalog uses.
+func (c *Catalog) Enlist(ctx context.Context, nodes node.Nodes, home *node.Node) error {
+	founder, _, err := readIdentity(ctx, home)
+	if err != nil {
+		return err
+	}
+	for _, name := range c.Nodes() {
+		n := nodes.Named(name)
+		id, err := claim(ctx, n, identity{cluster: founder.cluster, name: name, home: home.Name})
+		if err == nil {
+			err = id.check(n, founder)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// claim stores the identity unless the node has one, and returns the one that it has afterwards.
+func claim(ctx context.Context, n *node.Node, wanted identity) (identity, error) {
+	const create = "CREATE TABLE IF NOT EXISTS entshard_node (one INTEGER NOT NULL PRIMARY KEY, " +
+		"cluster VARCHAR(64) NOT NULL, name VARCHAR(64) NOT NULL, home VARCHAR(64) NOT NULL)"
+	if _, err := node.Pools.Exec(ctx, n, node.Statement{SQL: create}); err != nil {
+		return identity{}, err
+	}
+	_, insertErr := node.Pools.Exec(ctx, n, node.Statement{
+		SQL:  "INSERT INTO entshard_node (one, cluster, name, home) VALUES (1, ?, ?, ?)",
+		Args: []any{wanted.cluster, wanted.name, wanted.home},
+	})
+	id, claimed, err := readIdentity(ctx, n)
+	if err == nil && !claimed {
+		err = insertErr
+	}
+	return id, err
+}
+
+// CheckDistinct refuses two MySQL nodes that reach one database, however their DSNs are spelled. Each
+// takes a lock named after its database, which two can contend for only on the same server.
+func CheckDistinct(ctx context.Context, nodes node.Nodes) error {
+	if len(nodes) < 2 || !nodes[0].MySQL() {
+		return nil
+	}
+	// The scope keeps each lock's connection until all are taken.
+	scope, err := node.Pools.Begin(ctx, nodes, nil)
+	if err != nil {
+		return err
+	}
+	defer scope.Rollback()
+	const lock = "CONCAT(?, LEFT(SHA2(DATABASE(), 256), 32))"
+	nonce := []any{rand.Text()}
+	ask := func(n *node.Node, query string, args []any) (answer sql.NullInt64, err error) {
+		err = scope.Query(ctx, n, node.Statement{SQL: query, Args: args}, func(rows *sql.Rows) error { return rows.Scan(&answer) })
+		return answer, err
+	}
+	release := func(n *node.Node) (sql.NullInt64, error) { return ask(n, "SELECT RELEASE_LOCK("+lock+")", nonce) }
+	for i, n := range nodes {
+		defer release(n) //nolint:errcheck // a lock with a random name blocks nobody
+		taken, err := ask(n, "SELECT GET_LOCK("+lock+", 0)", nonce)
+		if err != nil {
+			return err
+		}
+		if taken.Int64 == 1 {
+			continue
+		}
+		// The holder is the node whose release lets this one in.
+		for _, earlier := range nodes[:i] {
+			if _, err := release(earlier); err != nil {
+				return err
+			}
+			if free, err := ask(n, "SELECT IS_FREE_LOCK("+lock+")", nonce); err != nil {
+				return err
+			} else if free.Int64 == 1 {
+				return errOneDatabase(earlier, n)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package catalog
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/entshard/entshard/idgen"
+	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/internal/node"
+)
+
+// Load returns the newest catalog, and the node that holds it, which is nil before any migration. It
+// proves that each node is the database that the catalog means by that name.
+func Load(ctx context.Context, nodes node.Nodes) (*Catalog, *node.Node, error) {
+	identities, err := identify(ctx, nodes)
+	if err != nil || len(identities) == 0 {
+		return &Catalog{}, nil, err
+	}
+	home, err := homeOf(nodes, identities)
+	if err != nil {
+		return nil, nil, err
+	}
+	c, err := read(ctx, home)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, name := range c.Nodes() {
+		n := nodes.Named(name)
+		if n == nil {
+			return nil, nil, fmt.Errorf("%w: the catalog has tables on node %s, which is not among the nodes", shardkit.ErrInvalidConfig, name)
+		}
+		if _, claimed := identities[n]; claimed {
+			continue
+		}
+		// A migration in another process may have claimed the node since it was first asked.
+		if _, claimed, err := readIdentity(ctx, n); err != nil {
+			return nil, nil, err
+		} else if !claimed {
+			return nil, nil, errNotThatDatabase(name)
+		}
+	}
+	return c, home, nil
+}
+
+func read(ctx context.Context, home *node.Node) (*Catalog, error) {
+	c := &Catalog{}
+	var document []byte
+	found, err := home.Row(ctx, node.Statement{SQL: "SELECT version, document FROM entshard_catalog ORDER BY version DESC LIMIT 1"}, &c.Version, &document)
+	if err != nil || !found {
+		return c, err
+	}
+	// A later format may not fit this struct, so the format number is the better explanation.
+	err = json.Unmarshal(document, c)
+	switch {
+	case c.Format > format:
+		return nil, fmt.Errorf("%w: the catalog is of format %d, and this release reads format %d; upgrade entshard", shardkit.ErrUnsupported, c.Format, format)
+	case err == nil:
+		err = c.wellFormed()
+	}
+	return c, home.Fail("read the catalog", err)
+}
+
+func (c *Catalog) wellFormed() error {
+	for name, g := range c.Groups {
+		if len(g.Owners) == 0 || slices.Min(g.Owners) < 0 || slices.Max(g.Owners) >= len(g.Shards) {
+			return fmt.Errorf("version %d gives a slot of %s to no table", c.Version, name)
+		}
+	}
+	for name := range c.Tables {
+		if len(c.Shards(name)) == 0 {
+			return fmt.Errorf("version %d has no layout for %s", c.Version, name)
+		}
+	}
+	return nil
+}
+
+// prepareHome creates the tables that only the catalog's node has.
+func prepareHome(ctx context.Context, home *node.Node) error {
+	const create = "CREATE TABLE IF NOT EXISTS entshard_catalog (version BIGINT NOT NULL PRIMARY KEY, document LONGBLOB NOT NULL)"
+	if _, err := node.Pools.Exec(ctx, home, node.Statement{SQL: create}); err != nil {
+		return err
+	}
+	return home.Fail("write", idgen.SQLStore{DB: home.DB}.Init(ctx))
+}
+
+// Publish stores the catalog under its version, unless another process has taken that version.
+func (c *Catalog) Publish(ctx context.Context, home *node.Node) (won bool, err error) {
+	document, err := json.Marshal(c)
+	if err != nil {
+		return false, err
+	}
+	insert := node.Statement{SQL: "INSERT INTO entshard_catalog (version, document) VALUES (?, ?)", Args: []any{c.Version, document}}
+	if _, err = node.Pools.Exec(ctx, home, insert); err == nil {
+		return true, nil
+	}
+	if newest, readErr := read(ctx, home); readErr == nil && newest.Version >= c.Version {
+		return false, nil
+	}
+	return false, err
+}

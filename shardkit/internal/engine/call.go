@@ -1,0 +1,144 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	entsql "entgo.io/ent/dialect/sql"
+	"entgo.io/ent/dialect/sql/sqlgraph"
+
+	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/internal/read"
+	"github.com/entshard/entshard/shardkit/internal/routing"
+	"github.com/entshard/entshard/shardkit/internal/sqltext"
+)
+
+// A Call is a repository's read. It rides through ent as a predicate, so that privacy rules and
+// interceptors run once and as usual. Where ent would query, the call gets the filter they left.
+type Call struct {
+	Pins []routing.Pin
+	// Read returns the rows for an ent query. Without it they are all that pass the filter.
+	Read func(ctx context.Context, r *read.Reader, spec *sqlgraph.QuerySpec) ([]read.Row, error)
+}
+
+// capture is the context of the selector on which predicates are gathered.
+type capture struct {
+	context.Context //nolint:containedctx // it is one
+	selector        *entsql.Selector
+	call            *Call
+}
+
+// Predicate attaches the call to an ent query. Anywhere else, such as in a query derived from that
+// one, it is the call's pins as plain conditions.
+func (c *Call) Predicate(s *entsql.Selector) {
+	if gathering, ok := s.Context().(*capture); ok && gathering.selector == s {
+		gathering.call = c
+		return
+	}
+	for _, pin := range c.Pins {
+		s.Where(entsql.In(s.C(pin.Column), pin.Values...))
+	}
+}
+
+// gatherPredicates runs ent's predicates on a bare selector, and returns the call among them, if any.
+func (s *Session) gatherPredicates(ctx context.Context, table string, predicate func(*entsql.Selector)) (*entsql.Selector, *Call) {
+	builder := entsql.Dialect(s.Dialect())
+	gathering := &capture{Context: ctx, selector: builder.Select().From(builder.Table(table))}
+	if predicate != nil {
+		predicate(gathering.selector.WithContext(gathering))
+	}
+	return gathering.selector, gathering.call
+}
+
+// planSelector returns the plan for what predicates have added to a bare selector.
+func (s *Session) planSelector(ctx context.Context, table string, selector *entsql.Selector, pins []routing.Pin) (statement, error) {
+	query, args := selector.Query()
+	if err := selector.Err(); err != nil {
+		return statement{}, err
+	}
+	if len(query) > len("SELECT * FROM ``")+len(table) {
+		return s.route(ctx, query, args, pins...)
+	}
+	r, err := s.cluster.Route(ctx, table)
+	if err != nil {
+		return statement{}, err
+	}
+	return statement{plan: r.Plan(table, nil, pins...)}, nil
+}
+
+// callReader returns the call attached to a query and a reader for it, or no call if ent is to run
+// the query as its own.
+func (s *Session) callReader(ctx context.Context, spec *sqlgraph.QuerySpec) (*Call, *read.Reader, error) {
+	if spec.From != nil {
+		return nil, nil, nil
+	}
+	selector, call := s.gatherPredicates(ctx, spec.Node.Table, spec.Predicate)
+	if call == nil {
+		return nil, nil, nil
+	}
+	for _, modify := range spec.Modifiers {
+		modify(selector)
+	}
+	st, err := s.planSelector(ctx, spec.Node.Table, selector, call.Pins)
+	if err != nil {
+		return nil, nil, err
+	}
+	var sel sqltext.Select
+	if !st.text.Empty() {
+		obstacle := ""
+		if sel, obstacle = st.text.Select(); obstacle == "" && (sel.Columns != nil || sel.Count || sel.Limit >= 0) {
+			obstacle = "a select list or limit of its own"
+		}
+		switch {
+		case obstacle != "" && call.Read == nil:
+			return nil, nil, nil
+		case obstacle != "":
+			return nil, nil, fmt.Errorf("%w: a predicate or interceptor gave this read of %s %s; only conditions can be added", shardkit.ErrUnsupported, st.plan.Name, obstacle)
+		}
+	}
+	r, err := s.reader(st.plan, sel.Lock)
+	return call, r, err
+}
+
+// QueryNodes takes the place of sqlgraph.QueryNodes.
+func (s *Session) QueryNodes(ctx context.Context, spec *sqlgraph.QuerySpec) error {
+	if r := s.cluster.layout.Load().routes[spec.Node.Table]; r != nil && r.KeyOf != nil {
+		// The entity needs its key to find its row again.
+		spec.Node.AddColumnOnce(r.Key.Name)
+	}
+	call, r, err := s.callReader(ctx, spec)
+	if err != nil {
+		return err
+	}
+	if call == nil {
+		return sqlgraph.QueryNodes(ctx, s, spec)
+	}
+	r.Columns, r.NewValues = spec.Node.Columns, func() ([]any, error) { return spec.ScanValues(spec.Node.Columns) }
+	var rows []read.Row
+	if call.Read != nil {
+		rows, err = call.Read(ctx, r, spec)
+	} else if rows, err = r.All(ctx); spec.Limit > 0 {
+		rows = rows[:min(spec.Limit, len(rows))]
+	}
+	if err != nil {
+		return err
+	}
+	for _, row := range rows {
+		if err := spec.Assign(r.Columns, row.Values); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CountNodes takes the place of sqlgraph.CountNodes.
+func (s *Session) CountNodes(ctx context.Context, spec *sqlgraph.QuerySpec) (int, error) {
+	call, r, err := s.callReader(ctx, spec)
+	switch {
+	case err != nil:
+		return 0, err
+	case call == nil:
+		return sqlgraph.CountNodes(ctx, s, spec)
+	}
+	return r.Count(ctx)
+}

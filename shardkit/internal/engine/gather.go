@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	entsql "entgo.io/ent/dialect/sql"
+
+	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/internal/model"
+	"github.com/entshard/entshard/shardkit/internal/node"
+	"github.com/entshard/entshard/shardkit/internal/order"
+	"github.com/entshard/entshard/shardkit/internal/read"
+	"github.com/entshard/entshard/shardkit/internal/routing"
+	"github.com/entshard/entshard/shardkit/internal/sqltext"
+)
+
+// reader returns a reader for a plan. A lock counts only in a transaction.
+func (s *Session) reader(plan *routing.Plan, lock string) (*read.Reader, error) {
+	var claimed node.Nodes
+	if s.tx == nil {
+		lock = ""
+	} else if lock != "" {
+		claimed = plan.Nodes()
+	}
+	scope, err := s.scope(claimed...)
+	return &read.Reader{Scope: scope, Plan: plan, Lock: lock}, err
+}
+
+func errObstacle(r *routing.Route, obstacle string) error {
+	return fmt.Errorf("%w: this query on %s has %s, which cannot be merged across tables; confine it to one %s", shardkit.ErrCrossShard, r.Name, obstacle, r.Key.Field)
+}
+
+// gather answers one of ent's own queries from several tables.
+func (s *Session) gather(ctx context.Context, st statement, into *entsql.Rows) error {
+	sel, obstacle := st.text.Select()
+	switch {
+	case obstacle != "":
+	case sel.Distinct && !slices.Contains(sel.Columns, st.plan.ID.Name):
+		obstacle = "DISTINCT"
+	case sel.Count && (sel.Offset > 0 || len(sel.Columns) > 0 && !slices.Equal(sel.Columns, []string{st.plan.ID.Name})):
+		obstacle = "a count of something other than rows"
+	case !sel.Count && sel.Columns == nil:
+		obstacle = "SELECT *"
+	}
+	if obstacle != "" {
+		return errObstacle(st.plan.Route, obstacle)
+	}
+	r, err := s.reader(st.plan, sel.Lock)
+	if err != nil {
+		return err
+	}
+	if sel.Count {
+		count, err := r.Count(ctx)
+		if err != nil {
+			return err
+		}
+		return s.cluster.replayRows(ctx, []string{"count"}, []read.Row{{Values: []any{&rawValue{int64(count)}}}}, into)
+	}
+	rows, err := readSelect(ctx, r, sel)
+	if err != nil {
+		return err
+	}
+	return s.cluster.replayRows(ctx, sel.Columns, rows, into)
+}
+
+func readSelect(ctx context.Context, r *read.Reader, sel sqltext.Select) (rows []read.Row, err error) {
+	r.Columns, r.NewValues = sel.Columns, func() ([]any, error) {
+		values, raws := make([]any, len(sel.Columns)), make([]rawValue, len(sel.Columns))
+		for i := range values {
+			values[i] = &raws[i]
+		}
+		return values, nil
+	}
+	terms := make([]model.Term, len(sel.Order))
+	for i, term := range sel.Order {
+		terms[i] = model.Term(term)
+	}
+	// With no ORDER BY this is by ID, as one table mostly answers.
+	if r.Sort, err = order.NewSort(r.Plan.Type, terms, r.Plan.Columns); err != nil {
+		return nil, err
+	}
+	var page read.Page
+	switch limit := min(sel.Limit, math.MaxInt32); {
+	case limit < 0:
+		return r.All(ctx)
+	case sel.Offset > 0:
+		page, err = r.At(ctx, sel.Offset, limit)
+	default:
+		page, err = r.Seek(ctx, "", limit)
+	}
+	return page.Items, err
+}
+
+// A rawValue keeps what the driver scanned.
+type rawValue struct{ value any }
+
+func (v *rawValue) Scan(src any) error {
+	if b, ok := src.([]byte); ok {
+		src = bytes.Clone(b)
+	}
+	v.value = src
+	return nil
+}

@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	"entgo.io/ent/dialect"
+
+	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/internal/node"
+	"github.com/entshard/entshard/shardkit/internal/routing"
+)
+
+// A Session is the dialect.Driver of an ent client over a cluster, in a transaction or not.
+type Session struct {
+	cluster *Cluster
+	tx      *transaction
+	// aim, where set, is the table that statements go to without being routed.
+	aim *routing.Table
+}
+
+// A transaction is on one node: the first that it writes to or locks.
+type transaction struct {
+	ctx  context.Context //nolint:containedctx // as in sql.Tx, it bounds the transaction's life
+	opts *sql.TxOptions
+	// nodes has one entry, except in a bulk create.
+	nodes node.Nodes
+	scope *node.Scope
+	done  bool
+}
+
+// SessionOf returns the session behind an ent client's driver, or nil for a plain database.
+func SessionOf(driver dialect.ExecQuerier) *Session {
+	for {
+		switch d := driver.(type) {
+		case *Session:
+			return d
+		case sessionTx:
+			return d.Session
+		case interface{ EntshardUnwrap() dialect.ExecQuerier }:
+			driver = d.EntshardUnwrap()
+		case *dialect.DebugDriver:
+			driver = d.Driver
+		case *dialect.DebugTx:
+			driver = d.Tx
+		default:
+			return nil
+		}
+	}
+}
+
+// Dialect implements dialect.Driver.
+func (s *Session) Dialect() string { return s.cluster.nodes[0].Dialect }
+
+// Close implements dialect.Driver.
+func (s *Session) Close() error { return s.cluster.Close() }
+
+// Tx implements dialect.Driver.
+func (s *Session) Tx(ctx context.Context) (dialect.Tx, error) { return s.BeginTx(ctx, nil) }
+
+// BeginTx returns a transaction that begins on the first node that it writes to or locks. Within
+// a transaction it joins that one, as ent's own nested transactions do.
+func (s *Session) BeginTx(ctx context.Context, opts *sql.TxOptions) (dialect.Tx, error) {
+	if s.tx != nil {
+		return dialect.NopTx(s), nil
+	}
+	inner := *s
+	inner.tx = &transaction{ctx: ctx, opts: opts}
+	return sessionTx{&inner}, nil
+}
+
+type sessionTx struct{ *Session }
+
+var errTxDone = fmt.Errorf("entshard: %w; call Unwrap on an entity to use it afterwards", sql.ErrTxDone)
+
+func (t sessionTx) Commit() (err error) {
+	if t.tx.done {
+		return errTxDone
+	}
+	if t.tx.done = true; t.tx.scope != nil {
+		_, err = t.tx.scope.Commit()
+	}
+	return err
+}
+
+func (t sessionTx) Rollback() error {
+	if t.tx.done {
+		return errTxDone
+	}
+	if t.tx.done = true; t.tx.scope != nil {
+		t.tx.scope.Rollback()
+	}
+	return nil
+}
+
+// scope returns where a statement runs. It writes to or locks the claimed nodes.
+func (s *Session) scope(claimed ...*node.Node) (*node.Scope, error) {
+	tx := s.tx
+	if tx == nil {
+		return node.Pools, nil
+	}
+	if tx.done {
+		return nil, errTxDone
+	}
+	for _, n := range claimed {
+		if tx.scope == nil {
+			scope, err := node.Pools.Begin(tx.ctx, node.Nodes{n}, tx.opts)
+			if err != nil {
+				return nil, err
+			}
+			tx.scope, tx.nodes = scope, node.Nodes{n}
+		}
+		if tx.nodes.Named(n.Name) == nil {
+			return nil, fmt.Errorf("%w: the transaction is on node %s, and cannot write to or lock node %s", shardkit.ErrCrossShard, tx.nodes[0].Name, n.Name)
+		}
+	}
+	return tx.scope, nil
+}
+
+func (s *Session) aimedAt(table *routing.Table) *Session {
+	aimed := *s
+	aimed.aim = table
+	return &aimed
+}

@@ -1,0 +1,111 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"entgo.io/ent"
+	entsql "entgo.io/ent/dialect/sql"
+	"entgo.io/ent/dialect/sql/sqlgraph"
+
+	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/internal/routing"
+)
+
+type noResultKey struct{}
+
+// WithoutResult returns a context under which an update of one row does not read the row back. It
+// suits only a mutation without hooks, as they would expect the row and pass the context on.
+func WithoutResult(ctx context.Context) context.Context {
+	return context.WithValue(ctx, noResultKey{}, true)
+}
+
+// UpdateNode takes the place of sqlgraph.UpdateNode.
+func (s *Session) UpdateNode(ctx context.Context, spec *sqlgraph.UpdateSpec, m ent.Mutation) error {
+	if spec.Node.ID == nil {
+		return sqlgraph.UpdateNode(ctx, s, spec) // an edge schema, which is never sharded
+	}
+	row := allOf(entsql.FieldEQ(spec.Node.ID.Column, spec.Node.ID.Value), spec.Predicate)
+	r, err := s.checkUpdate(ctx, spec, row, m)
+	if err != nil {
+		return err
+	}
+	changes := len(spec.Fields.Set) + len(spec.Fields.Add) + len(spec.Fields.Clear)
+	if ctx.Value(noResultKey{}) != nil && changes > 0 {
+		// One round trip in place of four.
+		matching := *spec
+		matching.Predicate = row
+		matched, err := sqlgraph.UpdateNodes(ctx, s, &matching)
+		if err == nil && matched == 0 {
+			return &sqlgraph.NotFoundError{}
+		}
+		return err
+	}
+	if r.KeyOf != nil {
+		spec.Node.AddColumnOnce(r.Key.Name)
+	}
+	selector, _ := s.gatherPredicates(ctx, r.Table, row)
+	st, err := s.planSelector(ctx, r.Table, selector, nil)
+	switch {
+	case err != nil:
+		return err
+	case len(st.plan.Targets) == 0:
+		return &sqlgraph.NotFoundError{}
+	case r.Sharded() && (!st.plan.Pinned || st.only() == nil):
+		return errNotOneTable(r)
+	}
+	return sqlgraph.UpdateNode(ctx, s.aimedAt(st.only()), spec)
+}
+
+// UpdateNodes takes the place of sqlgraph.UpdateNodes.
+func (s *Session) UpdateNodes(ctx context.Context, spec *sqlgraph.UpdateSpec, m ent.Mutation) (int, error) {
+	if _, err := s.checkUpdate(ctx, spec, spec.Predicate, m); err != nil {
+		return 0, err
+	}
+	return sqlgraph.UpdateNodes(ctx, s, spec)
+}
+
+// DeleteNodes takes the place of sqlgraph.DeleteNodes.
+func (s *Session) DeleteNodes(ctx context.Context, spec *sqlgraph.DeleteSpec) (int, error) {
+	return sqlgraph.DeleteNodes(ctx, s, spec)
+}
+
+func allOf(predicates ...func(*entsql.Selector)) func(*entsql.Selector) {
+	return func(s *entsql.Selector) {
+		for _, predicate := range predicates {
+			if predicate != nil {
+				predicate(s)
+			}
+		}
+	}
+}
+
+// checkUpdate refuses an update of these rows that would reach into other shards or change a key.
+// ent itself drops a hook's change to an immutable field without a word.
+func (s *Session) checkUpdate(ctx context.Context, spec *sqlgraph.UpdateSpec, rows func(*entsql.Selector), m ent.Mutation) (*routing.Route, error) {
+	r, err := s.cluster.Route(ctx, spec.Node.Table)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.checkEdges(r, slices.Concat(spec.Edges.Add, spec.Edges.Clear)); err != nil || !r.Sharded() {
+		return r, err
+	}
+	_, changed := m.AddedField(r.Key.Field)
+	changed = changed || m.FieldCleared(r.Key.Field)
+	// A hook may well set the key that the rows have anyway, as those for tenants do.
+	if key, set := m.Field(r.Key.Field); set && !changed {
+		others, err := sqlgraph.CountNodes(ctx, s, &sqlgraph.QuerySpec{
+			Node:      &sqlgraph.NodeSpec{Table: r.Table, ID: spec.Node.ID},
+			Predicate: allOf(rows, entsql.FieldNEQ(r.Key.Name, key)),
+		})
+		if err != nil {
+			return nil, err
+		}
+		changed = others > 0
+	}
+	if changed {
+		return nil, fmt.Errorf("%w: this update sets %s.%s; create a new row and delete the old one", shardkit.ErrKeyChange, r.Name, r.Key.Field)
+	}
+	return r, nil
+}

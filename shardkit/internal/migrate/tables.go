@@ -1,0 +1,90 @@
+package migrate
+
+import (
+	"slices"
+
+	"entgo.io/ent/dialect/sql/schema"
+	"entgo.io/ent/schema/field"
+
+	"github.com/entshard/entshard/shardkit/internal/catalog"
+	"github.com/entshard/entshard/shardkit/internal/model"
+)
+
+// physicalTables returns the tables that one node should have.
+func physicalTables(nodeName string, c *catalog.Catalog, s *model.Schema) ([]*schema.Table, error) {
+	// One copy of the schema per suffix keeps a child's foreign key on the parent in its own shard.
+	copies := map[string][]*schema.Table{}
+	var tables []*schema.Table
+	for i, logical := range s.Tables {
+		t := s.Type(logical.Name)
+		for _, shard := range c.Shards(t.Table) {
+			if shard.Node != nodeName {
+				continue
+			}
+			if copies[shard.Suffix] == nil {
+				fresh, err := schema.CopyTables(s.Tables)
+				if err != nil {
+					return nil, err
+				}
+				copies[shard.Suffix] = fresh
+			}
+			table := copies[shard.Suffix][i]
+			table.Comment = logical.Comment
+			dropRemoteKeys(table, logical, s)
+			if t.Sharded() {
+				intoShard(table, t, shard)
+			}
+			tables = append(tables, table)
+		}
+	}
+	return tables, nil
+}
+
+// dropRemoteKeys removes each foreign key whose parent row may live elsewhere. It keeps the index
+// that MySQL would have made for it.
+func dropRemoteKeys(table, logical *schema.Table, s *model.Schema) {
+	t := s.Type(logical.Name)
+	var local []*schema.ForeignKey
+	for i, key := range table.ForeignKeys {
+		parent, column := s.Type(logical.ForeignKeys[i].RefTable.Name), key.Columns[0]
+		switch {
+		case !t.Sharded() && !parent.Sharded(), t.Parent == parent.Table && column.Name == t.Key.Name:
+			local = append(local, key)
+		case !column.Unique && !slices.ContainsFunc(table.Indexes, func(index *schema.Index) bool { return index.Columns[0] == column }):
+			table.Indexes = append(table.Indexes, &schema.Index{Name: key.Symbol, Columns: key.Columns})
+		}
+	}
+	table.ForeignKeys = local
+}
+
+// intoShard renames the table and all that is named per database, and adds the slot column.
+func intoShard(table *schema.Table, t *model.Type, shard catalog.Shard) {
+	table.Name = shard.Name(table.Name)
+	for _, index := range table.Indexes {
+		index.Name = shard.Name(index.Name)
+	}
+	for _, key := range table.ForeignKeys {
+		key.Symbol = shard.Name(key.Symbol)
+	}
+	if a := table.Annotation; a != nil {
+		checks := make(map[string]string, len(a.Checks))
+		for name, check := range a.Checks {
+			checks[shard.Name(name)] = check
+		}
+		a.Checks, a.IncrementStart = checks, nil
+	}
+
+	// Counters of their own would give two tables the same ID.
+	id := table.PrimaryKey[0]
+	id.Increment = false
+	if t.StoresSlot() {
+		slot := &schema.Column{Name: model.SlotColumn, Type: field.TypeInt16}
+		table.Columns = append(table.Columns, slot)
+		// The sort indexes end in the ID. With the slot they still cover a page's keys.
+		for _, index := range table.Indexes {
+			if !index.Unique && index.Columns[len(index.Columns)-1] == id {
+				index.Columns = append(index.Columns, slot)
+			}
+		}
+	}
+}

@@ -1,0 +1,33 @@
+package node
+
+import (
+	"context"
+	"database/sql"
+)
+
+// Pools is the scope with no transaction.
+var Pools *Scope
+
+// TableNames returns the names of the node's tables and views.
+func (n *Node) TableNames(ctx context.Context) (map[string]bool, error) {
+	query := "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
+	if n.MySQL() {
+		query = "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE()"
+	}
+	names := map[string]bool{}
+	return names, Pools.Query(ctx, n, Statement{SQL: query}, func(rows *sql.Rows) error {
+		var name string
+		err := rows.Scan(&name)
+		names[name] = true
+		return err
+	})
+}
+
+// Row scans the one row of a statement on the pool, and reports whether there was one.
+func (n *Node) Row(ctx context.Context, st Statement, into ...any) (found bool, err error) {
+	err = Pools.Query(ctx, n, st, func(rows *sql.Rows) error {
+		found = true
+		return rows.Scan(into...)
+	})
+	return found, err
+}

@@ -1,0 +1,123 @@
+// Package node runs statements on the databases: pools, transactions and the fan-out over nodes.
+package node
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"entgo.io/ent/dialect"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/entshard/entshard/shardkit"
+)
+
+const (
+	defaultMaxConns = 32
+	maxIdleTime     = 5 * time.Minute
+	reachTimeout    = 10 * time.Second
+)
+
+// A Node is one database.
+type Node struct {
+	Name    string
+	Dialect string
+	DB      *sql.DB
+	store   shardkit.Store
+}
+
+// Nodes are the nodes of one configuration.
+type Nodes []*Node
+
+// Open makes the pools. It does not connect.
+func Open(configs []shardkit.NodeConfig) (nodes Nodes, err error) {
+	for _, cfg := range configs {
+		n, err := open(cfg)
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("%w: node %s: %w", shardkit.ErrInvalidConfig, cfg.Name, err), nodes.Close())
+		}
+		if nodes = append(nodes, n); n.Dialect != nodes[0].Dialect {
+			err := fmt.Errorf("%w: node %s is %s, but node %s is %s", shardkit.ErrInvalidConfig, n.Name, n.Dialect, nodes[0].Name, nodes[0].Dialect)
+			return nil, errors.Join(err, nodes.Close())
+		}
+	}
+	return nodes, nil
+}
+
+func open(cfg shardkit.NodeConfig) (n *Node, err error) {
+	n = &Node{Name: cfg.Name, store: cfg.Store}
+	if n.store == nil {
+		if n.store, err = parseDSN(cfg.DSN); err != nil {
+			return nil, err
+		}
+	}
+	if n.DB, err = n.store.Open(); err != nil {
+		return nil, err
+	}
+	n.Dialect = n.store.Dialect()
+	if cfg.MaxConns == 0 {
+		cfg.MaxConns = defaultMaxConns
+	}
+	n.DB.SetMaxOpenConns(cfg.MaxConns)
+	n.DB.SetMaxIdleConns(cfg.MaxConns)
+	n.DB.SetConnMaxIdleTime(maxIdleTime)
+	return n, nil
+}
+
+// OpenAside returns a second pool, for long work that must not take the connections of calls.
+func (n *Node) OpenAside() (*sql.DB, error) { return n.store.Open() }
+
+// MySQL reports whether the node speaks MySQL's dialect, and not SQLite's.
+func (n *Node) MySQL() bool { return n.Dialect == dialect.MySQL }
+
+// Fail names the node in an error. It returns nil for nil.
+func (n *Node) Fail(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if _, named := errors.AsType[*shardkit.NodeError](err); named {
+		return err
+	}
+	return &shardkit.NodeError{Node: n.Name, Op: op, Err: err}
+}
+
+// Named returns the node of that name, or nil.
+func (ns Nodes) Named(name string) *Node {
+	for _, n := range ns {
+		if n.Name == name {
+			return n
+		}
+	}
+	return nil
+}
+
+// Reach connects to every node.
+func (ns Nodes) Reach(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
+	defer cancel()
+	return ns.Each(ctx, func(ctx context.Context, _ int, n *Node) error {
+		return n.Fail("connect", n.DB.PingContext(ctx))
+	})
+}
+
+// Each works on all nodes in parallel. The first failure cancels the rest, and is returned.
+func (ns Nodes) Each(ctx context.Context, work func(ctx context.Context, i int, n *Node) error) error {
+	if len(ns) == 1 {
+		return work(ctx, 0, ns[0])
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for i, n := range ns {
+		group.Go(func() error { return work(ctx, i, n) })
+	}
+	return group.Wait()
+}
+
+// Close closes the pools.
+func (ns Nodes) Close() (err error) {
+	for _, n := range ns {
+		err = errors.Join(err, n.Fail("close", n.DB.Close()))
+	}
+	return err
+}

@@ -1,0 +1,185 @@
+package node
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+// borrowTimeout bounds the wait for a connection by one who holds a transaction, since two such
+// holders may each have what the other waits for.
+const borrowTimeout = 10 * time.Second
+
+// A Scope is a set of open transactions, at most one per node. A statement runs in its node's
+// transaction if the scope or one around it has one, and on the pool otherwise. Nil is the scope
+// with none.
+type Scope struct {
+	outer *Scope
+	txs   []*transaction
+	depth int
+}
+
+type transaction struct {
+	node *Node
+	tx   *sql.Tx
+	conn *sql.Conn
+	// savepoint is set, and conn is not, where tx belongs to an outer scope.
+	savepoint string
+}
+
+func (s *Scope) held(n *Node) *transaction {
+	for ; s != nil; s = s.outer {
+		for _, t := range s.txs {
+			if t.node == n {
+				return t
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Scope) borrow(ctx context.Context, n *Node) (*sql.Conn, error) {
+	wait := ctx
+	if s != nil {
+		var cancel context.CancelFunc
+		wait, cancel = context.WithTimeout(ctx, borrowTimeout)
+		defer cancel()
+	}
+	conn, err := n.DB.Conn(wait)
+	if err != nil && wait.Err() != nil && ctx.Err() == nil {
+		err = fmt.Errorf("no connection came free in %s while a transaction was open; raise max_conns", borrowTimeout)
+	}
+	return conn, n.Fail("connect", err)
+}
+
+// Snapshot returns a scope in which each node's reads all see one state. End it with Rollback.
+func (s *Scope) Snapshot(ctx context.Context, nodes Nodes) (*Scope, error) {
+	return s.Begin(ctx, nodes, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
+}
+
+// Begin returns a scope with a transaction on each node, or a savepoint where s has one already.
+// Connections are taken in the order of node names, so that small pools cannot deadlock.
+func (s *Scope) Begin(ctx context.Context, nodes Nodes, opts *sql.TxOptions) (*Scope, error) {
+	inner := &Scope{outer: s}
+	if s != nil {
+		inner.depth = s.depth + 1
+	}
+	err := inner.begin(ctx, slices.SortedFunc(slices.Values(nodes), func(a, b *Node) int { return strings.Compare(a.Name, b.Name) }), opts)
+	if err != nil {
+		inner.Rollback()
+		return nil, err
+	}
+	return inner, nil
+}
+
+func (s *Scope) begin(ctx context.Context, nodes Nodes, opts *sql.TxOptions) error {
+	for _, n := range nodes {
+		outer := s.outer.held(n)
+		switch {
+		case outer == nil:
+			conn, err := s.outer.borrow(ctx, n)
+			if err != nil {
+				return err
+			}
+			s.txs = append(s.txs, &transaction{node: n, conn: conn})
+		case opts == nil || !opts.ReadOnly:
+			s.txs = append(s.txs, &transaction{node: n, tx: outer.tx, savepoint: fmt.Sprintf("entshard_%d", s.depth)})
+		}
+	}
+	// SQLite takes its one write lock at BEGIN, so there the order matters too.
+	inOrder := len(nodes) > 0 && !nodes[0].MySQL()
+	return errors.Join(s.each(inOrder, func(t *transaction) (err error) {
+		if t.savepoint != "" {
+			_, err = t.tx.ExecContext(ctx, "SAVEPOINT "+t.savepoint)
+		} else {
+			t.tx, err = t.conn.BeginTx(ctx, opts)
+		}
+		return t.node.Fail("begin", err)
+	})...)
+}
+
+// each runs the step on every transaction, whatever becomes of the others.
+func (s *Scope) each(inOrder bool, step func(*transaction) error) []error {
+	errs := make([]error, len(s.txs))
+	var group sync.WaitGroup
+	for i, t := range s.txs {
+		if inOrder || i == len(s.txs)-1 {
+			errs[i] = step(t)
+		} else {
+			group.Go(func() { errs[i] = step(t) })
+		}
+	}
+	group.Wait()
+	return errs
+}
+
+// An Outcome is what became of one node's transaction.
+type Outcome uint8
+
+// The outcomes of a commit.
+const (
+	RolledBack Outcome = iota
+	Committed
+	// Unknown is a commit whose answer was lost.
+	Unknown
+)
+
+// Commit commits on every node, and tells what became of each.
+func (s *Scope) Commit() (map[*Node]Outcome, error) {
+	errs := s.each(false, func(t *transaction) error {
+		if t.savepoint != "" {
+			_, err := t.tx.ExecContext(context.Background(), "RELEASE SAVEPOINT "+t.savepoint)
+			return t.node.Fail("commit", err)
+		}
+		defer t.conn.Close()
+		return t.node.Fail("commit", t.tx.Commit())
+	})
+	outcomes := make(map[*Node]Outcome, len(errs))
+	for i, err := range errs {
+		outcomes[s.txs[i].node] = outcome(err)
+	}
+	s.txs = nil
+	return outcomes, errors.Join(errs...)
+}
+
+func outcome(err error) Outcome {
+	switch {
+	case err == nil:
+		return Committed
+	// database/sql gives the last three before it sends anything.
+	case deadlocked(err), errors.Is(err, sql.ErrTxDone), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return RolledBack
+	}
+	return Unknown
+}
+
+func deadlocked(err error) bool {
+	refusal, answered := errors.AsType[*mysql.MySQLError](err)
+	return answered && refusal.Number == 1213
+}
+
+// Rollback ends whatever is still open. It reports nothing: a failed rollback costs the connection,
+// and the server then rolls back by itself.
+func (s *Scope) Rollback() {
+	s.each(false, func(t *transaction) error {
+		switch {
+		case t.savepoint != "":
+			if _, err := t.tx.ExecContext(context.Background(), "ROLLBACK TO SAVEPOINT "+t.savepoint); err != nil {
+				// The outer transaction must not commit half of what the savepoint guarded.
+				_ = t.tx.Rollback()
+			}
+			return nil
+		case t.tx != nil:
+			_ = t.tx.Rollback()
+		}
+		return t.conn.Close()
+	})
+	s.txs = nil
+}

@@ -1,0 +1,123 @@
+package node
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/internal/trace"
+)
+
+// A Statement is SQL for one node.
+type Statement struct {
+	SQL  string
+	Args []any
+	// Tables are the physical tables that it is aimed at, for tracing.
+	Tables []string
+}
+
+// Exec runs a statement that returns no rows.
+func (s *Scope) Exec(ctx context.Context, n *Node, st Statement) (sql.Result, error) {
+	run, err := s.start(ctx, n, st)
+	if err != nil {
+		return nil, err
+	}
+	result, err := run.conn.ExecContext(ctx, st.SQL, st.Args...)
+	return result, run.finish("write", err)
+}
+
+// Query runs a statement and calls scan for each row.
+func (s *Scope) Query(ctx context.Context, n *Node, st Statement, scan func(*sql.Rows) error) error {
+	rows, err := s.Rows(ctx, n, st)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := scan(rows.Rows); err != nil {
+			return n.Fail("query", err)
+		}
+	}
+	return rows.Err()
+}
+
+// Rows runs a statement and leaves its rows to the caller, who closes them.
+func (s *Scope) Rows(ctx context.Context, n *Node, st Statement) (*Rows, error) {
+	run, err := s.start(ctx, n, st)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := run.conn.QueryContext(ctx, st.SQL, st.Args...) //nolint:rowserrcheck,sqlclosecheck // the caller's job
+	if err != nil {
+		return nil, run.finish("query", err)
+	}
+	return &Rows{Rows: rows, run: run}, nil
+}
+
+// Rows are sql.Rows whose errors name the node.
+type Rows struct {
+	*sql.Rows
+	run    run
+	closed bool
+}
+
+// Err returns the error that ended the rows, if any.
+func (r *Rows) Err() error { return r.run.node.Fail("query", r.Rows.Err()) }
+
+// Close closes the rows and frees their connection.
+func (r *Rows) Close() error {
+	if r.closed {
+		return nil
+	}
+	r.closed = true
+	err := r.Rows.Close()
+	if err == nil {
+		err = r.Rows.Err()
+	}
+	return r.run.finish("query", err)
+}
+
+// A run is a statement under way.
+type run struct {
+	node *Node
+	conn interface {
+		ExecContext(context.Context, string, ...any) (sql.Result, error)
+		QueryContext(context.Context, string, ...any) (*sql.Rows, error)
+	}
+	tx       *sql.Tx
+	borrowed *sql.Conn
+	report   func(error)
+}
+
+func (s *Scope) start(ctx context.Context, n *Node, st Statement) (r run, err error) {
+	r = run{node: n, conn: n.DB}
+	if observe, ok := ctx.Value(trace.Key{}).(func(shardkit.Statement)); ok {
+		began, text, tables := time.Now(), st.SQL, st.Tables
+		r.report = func(err error) {
+			observe(shardkit.Statement{Node: n.Name, Tables: tables, SQL: text, Duration: time.Since(began), Err: err})
+		}
+	}
+	if held := s.held(n); held != nil {
+		r.conn, r.tx = held.tx, held.tx
+	} else if s != nil {
+		r.borrowed, err = s.borrow(ctx, n)
+		r.conn = r.borrowed
+	}
+	return r, err
+}
+
+func (r run) finish(op string, err error) error {
+	if r.borrowed != nil {
+		_ = r.borrowed.Close() // only returns it to the pool
+	}
+	if r.tx != nil && deadlocked(err) {
+		// The server has dropped the transaction. Later statements must not run outside it.
+		_ = r.tx.Rollback()
+	}
+	err = r.node.Fail(op, err)
+	if r.report != nil {
+		r.report(err)
+	}
+	return err
+}

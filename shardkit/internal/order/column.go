@@ -1,0 +1,236 @@
+// Package order reproduces the database's order in Go: it reads sort keys, compares them, turns
+// them into SQL conditions, and stores them in cursors.
+package order
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/internal/sqltext"
+)
+
+// Kind is how a column's values are read and compared.
+type Kind uint8
+
+// The kinds of column.
+const (
+	// Dynamic values compare by their own type: SQLite's storage classes, or whatever a mock returns.
+	Dynamic Kind = iota
+	Integer
+	Float
+	Decimal
+	Time
+	Text
+	Bytes
+	Enum
+	Unsortable
+)
+
+// A Column is a column as the database really has it.
+type Column struct {
+	Name     string
+	Kind     Kind
+	Nullable bool
+	// Type and Collation are the database's own words.
+	Type, Collation string
+	// Scale is the number of digits after the point, of a decimal or of a time's seconds.
+	Scale int
+
+	// read and weigh are formats for the expressions that give a Value's two parts. An empty read is
+	// the column itself, and an empty weigh means that values compare by themselves.
+	read, weigh string
+	// space is the weight that a PAD SPACE collation pads the shorter string with.
+	space string
+	// labels are an enum's values, by position.
+	labels []string
+	// cutsTime says that the server drops surplus digits of a time, instead of rounding.
+	cutsTime bool
+}
+
+// A Value is one column of a sort key.
+type Value struct {
+	// Raw is nil, int64, uint64, float64, time.Time, string or []byte, as a statement can bind it.
+	Raw any
+	// weight, where set, compares as the database orders Raw.
+	weight any
+}
+
+// expressions returns the SQL that reads a Value: one expression, or two where it has a weight.
+func (c *Column) expressions(operand string) []string {
+	list := []string{strings.ReplaceAll(cmp.Or(c.read, "%s"), "%s", operand)}
+	if c.weigh != "" {
+		list = append(list, strings.ReplaceAll(c.weigh, "%s", operand))
+	}
+	return list
+}
+
+func (c *Column) quoted() string { return sqltext.Quote(c.Name) }
+
+// Bindable turns what the driver scanned into what can be bound to compare with the column.
+func (c *Column) Bindable(scanned any) any {
+	b, isBytes := scanned.([]byte)
+	switch {
+	case !isBytes || c.Kind == Bytes || c.Kind == Dynamic:
+		return scanned
+	case c.Kind == Integer:
+		if n, err := strconv.ParseUint(string(b), 10, 64); err == nil {
+			return n
+		}
+	}
+	return string(b)
+}
+
+// settle brings a scanned value to its stated form.
+func (c *Column) settle(v *Value) error {
+	if b, ok := v.weight.([]byte); ok {
+		v.weight = string(b)
+	}
+	v.Raw = c.Bindable(v.Raw)
+	size := 0
+	switch raw := v.Raw.(type) {
+	case string:
+		size = len(raw)
+		if c.Kind == Enum && !slices.Contains(c.labels, raw) {
+			// The label was added after this process read the column. Its position serves as well.
+			v.Raw = v.weight
+		}
+	case []byte:
+		size = len(raw)
+	}
+	if size > shardkit.MaxSortValue {
+		return fmt.Errorf("%w: a value of the sort column %s has %d bytes, and the limit is %d", shardkit.ErrUnsupported, c.Name, size, shardkit.MaxSortValue)
+	}
+	return nil
+}
+
+// Compare orders two values as the database does, ascending. NULL comes first.
+func (c *Column) Compare(a, b Value) int {
+	x, y := a.Raw, b.Raw
+	if c.weigh != "" && x != nil && y != nil {
+		x, y = a.weight, b.weight
+	}
+	switch x := x.(type) {
+	case int64:
+		if y, ok := y.(int64); ok {
+			return cmp.Compare(x, y)
+		}
+	case time.Time:
+		if y, ok := y.(time.Time); ok {
+			return x.Compare(y)
+		}
+	case string:
+		if y, ok := y.(string); ok && c.Kind == Decimal {
+			return compareDecimals(x, y)
+		} else if ok {
+			return comparePadded(x, y, c.space)
+		}
+	case []byte:
+		if y, ok := y.([]byte); ok {
+			return bytes.Compare(x, y)
+		}
+	case uint64:
+		if y, ok := y.(uint64); ok {
+			return cmp.Compare(x, y)
+		}
+	}
+	xClass, xNumber := class(x)
+	yClass, yNumber := class(y)
+	return cmp.Or(cmp.Compare(xClass, yClass), cmp.Compare(xNumber, yNumber))
+}
+
+// class ranks values of different types as SQLite does. A uint64 is above every int64, because the
+// driver returns one only past that range.
+func class(v any) (class int, number float64) {
+	switch v := v.(type) {
+	case nil:
+		return 0, 0
+	case int64:
+		return 1, float64(v)
+	case float64:
+		return 1, v
+	case uint64:
+		return 2, 0
+	case string:
+		return 3, 0
+	}
+	return 4, 0
+}
+
+// comparePadded compares as if the shorter string went on with spaces.
+func comparePadded(a, b, space string) int {
+	if space == "" {
+		return strings.Compare(a, b)
+	}
+	if len(a) < len(b) {
+		return -comparePadded(b, a, space)
+	}
+	order := strings.Compare(a[:len(b)], b)
+	for rest := a[len(b):]; order == 0 && rest != ""; rest = rest[min(len(space), len(rest)):] {
+		order = strings.Compare(rest[:min(len(space), len(rest))], space)
+	}
+	return order
+}
+
+// compareDecimals compares two decimals that are written with the same scale.
+func compareDecimals(a, b string) int {
+	aNegative, bNegative := strings.HasPrefix(a, "-"), strings.HasPrefix(b, "-")
+	switch {
+	case aNegative && bNegative:
+		return compareDecimals(b[1:], a[1:])
+	case aNegative:
+		return -1
+	case bNegative:
+		return 1
+	}
+	a, b = strings.TrimLeft(a, "0"), strings.TrimLeft(b, "0")
+	return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b))
+}
+
+var decimalText = regexp.MustCompile(`^-?\d{1,65}(\.\d{1,38})?$`)
+
+// admits reports whether a value from a cursor could have come from this column.
+func (c *Column) admits(raw any) bool {
+	switch raw := raw.(type) {
+	case nil:
+		return c.Nullable
+	case int64:
+		return c.Kind == Dynamic || c.Kind == Integer || c.Kind == Enum
+	case uint64:
+		return c.Kind == Integer
+	case float64:
+		return c.Kind == Dynamic || c.Kind == Float && !math.IsNaN(raw) && !math.IsInf(raw, 0)
+	case time.Time:
+		return (c.Kind == Dynamic || c.Kind == Time) && raw.Year() >= 1 && raw.Year() <= 9999
+	case string:
+		return c.Kind == Dynamic || c.Kind == Text && utf8.ValidString(raw) ||
+			c.Kind == Decimal && decimalText.MatchString(raw) || c.Kind == Enum && slices.Contains(c.labels, raw)
+	}
+	return c.Kind == Dynamic || c.Kind == Bytes
+}
+
+// Stored returns the time that the column holds after t is written to it.
+func (c *Column) Stored(t time.Time) time.Time {
+	t = t.UTC()
+	if c.Kind != Time {
+		return t
+	}
+	unit := time.Second / time.Duration(math.Pow10(c.Scale))
+	if c.cutsTime {
+		t = t.Truncate(unit)
+	} else {
+		t = t.Round(unit)
+	}
+	if c.Type == "date" {
+		t = t.Truncate(24 * time.Hour)
+	}
+	return t
+}

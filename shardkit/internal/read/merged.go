@@ -1,0 +1,153 @@
+package read
+
+import (
+	"context"
+	"slices"
+
+	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/internal/merge"
+	"github.com/entshard/entshard/shardkit/internal/order"
+)
+
+// Count returns the number of rows.
+func (r *Reader) Count(ctx context.Context) (total int, err error) {
+	counts, err := r.counts(ctx, r.everywhere(branch{}))
+	for _, count := range counts {
+		total += count
+	}
+	return total, err
+}
+
+// All returns all rows, in the sort's order if there is one.
+func (r *Reader) All(ctx context.Context) ([]Row, error) {
+	lists, err := r.rows(ctx, r.everywhere(branch{}), true)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(lists) == 1:
+		return lists[0], nil
+	case r.Sort == nil:
+		return slices.Concat(lists...), nil
+	}
+	var rows []Row
+	for _, row := range merge.Sorted(lists, r.compare) {
+		rows = append(rows, row)
+	}
+	return rows, nil
+}
+
+// firstKeys returns the first n keys of the branches, merged.
+//
+// Even tables each give about their share of n, so it asks for little more than that. Only a table
+// whose answer ran out within the first n is asked again, for as many as could still matter.
+func (r *Reader) firstKeys(ctx context.Context, branches []branch, n int) ([]Row, error) {
+	if len(branches) == 0 {
+		return nil, nil
+	}
+	share := n / len(branches)
+	asked := min(n, share+share/2+8)
+	for i := range branches {
+		branches[i].limit = asked
+	}
+	lists, err := r.rows(ctx, branches, false)
+	if err != nil {
+		return nil, err
+	}
+
+	var again []branch
+	taken := make([]int, len(lists))
+	first := make([]Row, 0, min(n, 4096))
+	for i, row := range merge.Sorted(lists, r.compare) {
+		if first = append(first, row); len(first) == n {
+			break
+		}
+		if taken[i]++; taken[i] == asked {
+			again = append(again, branch{target: row.target, after: order.Gap{Key: row.Key}, limit: n - len(first)})
+		}
+	}
+	if len(again) == 0 {
+		return first, nil
+	}
+	if lists, err = r.rows(ctx, again, false); err != nil {
+		return nil, err
+	}
+	merged := make([]Row, 0, len(first))
+	for _, row := range merge.Sorted(append(lists, first), r.compare) {
+		if merged = append(merged, row); len(merged) == n {
+			break
+		}
+	}
+	return merged, nil
+}
+
+// fetch reads the whole rows of sorted keys. It leaves out a row that has gone, fails the filter or
+// has another sort key by now.
+func (r *Reader) fetch(ctx context.Context, keys []Row) ([]Row, error) {
+	ids := make([][]any, len(r.Plan.Targets))
+	for _, key := range keys {
+		ids[key.target] = append(ids[key.target], r.Sort.ID(key.Key))
+	}
+	var branches []branch
+	for target := range ids {
+		for chunk := range slices.Chunk(ids[target], shardkit.MaxKeys) {
+			branches = append(branches, branch{target: target, ids: chunk})
+		}
+	}
+	lists, err := r.rows(ctx, branches, true)
+	if err != nil {
+		return nil, err
+	}
+	rows := make([]Row, 0, len(keys))
+	for _, row := range merge.Sorted(lists, r.compare) {
+		if _, unchanged := slices.BinarySearchFunc(keys, row, r.compare); unchanged {
+			rows = append(rows, row)
+		}
+	}
+	return rows, nil
+}
+
+// after returns up to size rows after the gap, and whether more follow.
+func (r *Reader) after(ctx context.Context, gap order.Gap, size int) (rows []Row, more bool, err error) {
+	if len(r.Plan.Targets) == 1 {
+		return r.direct(ctx, branch{after: gap}, size)
+	}
+	for {
+		missing := size - len(rows)
+		keys, err := r.firstKeys(ctx, r.everywhere(branch{after: gap}), missing+1)
+		if err != nil {
+			return nil, false, err
+		}
+		more, keys = len(keys) > missing, keys[:min(missing, len(keys))]
+		fetched, err := r.fetch(ctx, keys)
+		if err != nil {
+			return nil, false, err
+		}
+		if rows = r.appendNew(rows, fetched); len(rows) == size || !more {
+			return rows, more, nil
+		}
+		// Others changed some of the rows between the two statements. Go on past them.
+		gap = order.Gap{Key: keys[len(keys)-1].Key}
+	}
+}
+
+// appendNew leaves out a row that is on the page already, under the sort key that it had before.
+func (r *Reader) appendNew(page, rows []Row) []Row {
+	if len(page) == 0 {
+		return rows
+	}
+	seen := make(map[any]bool, len(page))
+	for _, row := range page {
+		seen[r.Sort.Identity(row.Key)] = true
+	}
+	return append(page, slices.DeleteFunc(rows, func(row Row) bool { return seen[r.Sort.Identity(row.Key)] })...)
+}
+
+// direct reads a page from the only target, in one statement.
+func (r *Reader) direct(ctx context.Context, b branch, size int) (rows []Row, more bool, err error) {
+	b.limit = size + 1
+	lists, err := r.rows(ctx, []branch{b}, true)
+	if err != nil {
+		return nil, false, err
+	}
+	return lists[0][:min(size, len(lists[0]))], len(lists[0]) > size, nil
+}

@@ -1,0 +1,133 @@
+package read
+
+import (
+	"context"
+	"slices"
+
+	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/internal/order"
+	"github.com/entshard/entshard/shardkit/internal/selection"
+)
+
+// nearKeys is the number of keys per table that are cheaper to merge than to skip by one more round
+// of selection.
+const nearKeys = 100
+
+// A Page is a page of scanned rows.
+type Page = shardkit.Page[Row]
+
+// Seek returns the page that a cursor leads to.
+func (r *Reader) Seek(ctx context.Context, cursor shardkit.Cursor, size int) (Page, error) {
+	from, err := r.Sort.Decode(cursor)
+	if err != nil {
+		return Page{}, err
+	}
+	walker, gap := r, from.Gap
+	if from.Backward {
+		reversed := *r
+		reversed.Sort, gap.Before = r.Sort.Reverse(), !gap.Before
+		walker = &reversed
+	}
+	var page Page
+	more := false
+	if offTheEnd := gap.Key == nil && from.AtEnd != from.Backward; !offTheEnd {
+		if page.Items, more, err = walker.after(ctx, gap, size); err != nil {
+			return Page{}, err
+		}
+	}
+	if page.HasNext, page.HasPrev = more, from.RowsBehind; from.Backward {
+		page.HasNext, page.HasPrev = page.HasPrev, page.HasNext
+		slices.Reverse(page.Items)
+	}
+	return r.withCursors(page, from), nil
+}
+
+// withCursors sets the cursors to the gaps around the page. An empty page is one gap: where it was sought.
+func (r *Reader) withCursors(page Page, sought order.Position) Page {
+	next := order.Position{Gap: sought.Gap, AtEnd: sought.AtEnd, RowsBehind: page.HasPrev}
+	prev := order.Position{Gap: sought.Gap, AtEnd: sought.AtEnd, RowsBehind: page.HasNext, Backward: true}
+	if n := len(page.Items); n > 0 {
+		next = order.Position{Gap: order.Gap{Key: page.Items[n-1].Key}, RowsBehind: true}
+		prev = order.Position{Gap: order.Gap{Key: page.Items[0].Key, Before: true}, RowsBehind: true, Backward: true}
+	}
+	page.Next, page.Prev = r.Sort.Encode(next), r.Sort.Encode(prev)
+	return page
+}
+
+// At returns the page at an offset, as of one snapshot per node.
+func (r *Reader) At(ctx context.Context, offset, size int) (Page, error) {
+	if len(r.Plan.Targets) == 1 && offset <= nearKeys {
+		rows, more, err := r.direct(ctx, branch{offset: offset}, size)
+		// An empty answer does not tell whether rows lie before the offset.
+		if err != nil || len(rows) > 0 || offset == 0 {
+			return r.withCursors(Page{Items: rows, HasNext: more, HasPrev: offset > 0}, order.Position{}), err
+		}
+	}
+	snapshot, err := r.Scope.Snapshot(ctx, r.Plan.Nodes())
+	if err != nil {
+		return Page{}, err
+	}
+	defer snapshot.Rollback()
+	frozen := *r
+	frozen.Scope = snapshot
+	return frozen.selectPage(ctx, offset, size)
+}
+
+func (r *Reader) selectPage(ctx context.Context, offset, size int) (Page, error) {
+	near, err := selection.Skip[order.Key](ctx, tables{r}, len(r.Plan.Targets), offset, nearKeys)
+	if err != nil {
+		return Page{}, err
+	}
+	var keys []Row
+	if len(near.Live) > 0 {
+		branches := make([]branch, len(near.Live))
+		for i, target := range near.Live {
+			branches[i] = branch{target: target, after: gapAfter(near.After)}
+		}
+		if keys, err = r.firstKeys(ctx, branches, near.Offset+size+1); err != nil {
+			return Page{}, err
+		}
+	}
+	page := Page{HasPrev: near.Skipped > 0 || min(near.Offset, len(keys)) > 0}
+	keys = keys[min(near.Offset, len(keys)):]
+	page.HasNext = len(keys) > size
+	if page.Items, err = r.fetch(ctx, keys[:min(size, len(keys))]); err != nil {
+		return Page{}, err
+	}
+	return r.withCursors(page, order.Position{AtEnd: offset > 0}), nil
+}
+
+func gapAfter(key *order.Key) order.Gap {
+	if key == nil {
+		return order.Gap{}
+	}
+	return order.Gap{Key: *key}
+}
+
+// tables lets a selection probe and count the plan's targets.
+type tables struct{ *Reader }
+
+func (t tables) Compare(a, b order.Key) int { return t.Sort.Compare(a, b) }
+
+func (t tables) Probe(ctx context.Context, probes []selection.Probe[order.Key]) ([]*order.Key, error) {
+	branches := make([]branch, len(probes))
+	for i, p := range probes {
+		branches[i] = branch{target: p.Table, after: gapAfter(p.After), offset: p.Skip, limit: 1}
+	}
+	lists, err := t.rows(ctx, branches, false)
+	keys := make([]*order.Key, len(lists))
+	for i, list := range lists {
+		if len(list) > 0 {
+			keys[i] = &list[0].Key
+		}
+	}
+	return keys, err
+}
+
+func (t tables) Count(ctx context.Context, ranges []selection.Range[order.Key]) ([]int, error) {
+	branches := make([]branch, len(ranges))
+	for i, r := range ranges {
+		branches[i] = branch{target: r.Table, after: gapAfter(r.After), upTo: gapAfter(r.UpTo).Key}
+	}
+	return t.counts(ctx, branches)
+}

@@ -1,0 +1,176 @@
+package sqltext
+
+import (
+	"slices"
+	"strconv"
+)
+
+var (
+	setOperators = []string{"UNION", "EXCEPT", "INTERSECT"}
+	afterWhere   = append([]string{"GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT", "FOR", "LOCK", "RETURNING"}, setOperators...)
+)
+
+// Conditions splits a condition into parts that must all hold.
+func (s Span) Conditions() []Span {
+	if s.Empty() {
+		return nil
+	}
+	if inner := s.from(1).untilClosed(); s.is(0, "(") && len(inner.tokens) == len(s.tokens)-2 && !inner.is(0, "SELECT", "WITH") {
+		return inner.Conditions()
+	}
+	// These bind more loosely than AND, or hold an AND of their own.
+	if !s.has("AND") || s.has("OR", "XOR", "|", "BETWEEN", "CASE", ":") {
+		return []Span{s}
+	}
+	var conditions []Span
+	for _, part := range s.split("AND") {
+		conditions = append(conditions, part.Conditions()...)
+	}
+	return conditions
+}
+
+// Values returns the column and the values of a condition of the form c = ? or c IN (?, …).
+func (s Span) Values() (column ColumnRef, values []any, ok bool) {
+	column, rest := s.column()
+	switch last := len(rest.tokens) - 1; {
+	case column.Name == "":
+	case rest.is(0, "="):
+		ok = last == 1 && rest.tokens[1].kind == param
+	case rest.is(0, "IN") && rest.is(1, "(") && rest.is(last, ")") && last%2 == 1:
+		ok = last > 2
+		for i := 2; i < last; i += 2 {
+			ok = ok && rest.tokens[i].kind == param && (i+1 == last || rest.is(i+1, ","))
+		}
+	}
+	return column, rest.Args(), ok
+}
+
+// IsFalse reports whether the condition is the one that ent writes for an empty IN list.
+func (s Span) IsFalse() bool { return len(s.tokens) == 1 && s.is(0, "FALSE") }
+
+// Where returns the conditions that every row of a SELECT, UPDATE or DELETE must meet.
+func (s Span) Where() []Span {
+	if s.has(setOperators...) {
+		return nil
+	}
+	where := s.from(s.find("WHERE") + 1)
+	return where.slice(0, where.find(afterWhere...)).Conditions()
+}
+
+// Reads reports whether the statement is a SELECT.
+func (s Span) Reads() bool { return s.is(0, "SELECT", "WITH") && !s.has("DELETE", "INSERT", "SET") }
+
+// Inserts reports whether the statement adds rows.
+func (s Span) Inserts() bool { return s.is(0, "INSERT", "REPLACE") }
+
+// Subject returns the statement's own table, as opposed to those of its joins and subqueries. It
+// is "" where the statement reads from a subquery or is a union.
+func (s Span) Subject() string {
+	switch {
+	case s.is(0, "UPDATE"):
+		return s.name(1)
+	case s.Inserts():
+		return s.name(s.find("INTO") + 1)
+	case s.is(0, "SELECT", "DELETE") && !s.has(setOperators...):
+		return s.name(s.find("FROM") + 1)
+	}
+	return ""
+}
+
+// Assigned returns the columns that an UPDATE sets.
+func (s Span) Assigned() (columns []string) {
+	if !s.is(0, "UPDATE") {
+		return nil
+	}
+	set := s.from(s.find("SET") + 1)
+	for _, assignment := range set.slice(0, set.find("WHERE", "ORDER", "LIMIT")).split(",") {
+		column, _ := assignment.column()
+		columns = append(columns, column.Name)
+	}
+	return columns
+}
+
+// A Select is a statement that reads plain columns from one table.
+type Select struct {
+	// Columns is nil for *.
+	Columns  []string
+	Distinct bool
+	// Count says that the statement counts the one column, instead of reading it.
+	Count bool
+	Order []OrderTerm
+	// Limit is -1 where there is none.
+	Limit, Offset int
+	// Lock is the locking clause, such as FOR UPDATE.
+	Lock string
+}
+
+// An OrderTerm is one column of an ORDER BY.
+type OrderTerm struct {
+	Column string
+	Desc   bool
+}
+
+// Select takes apart a plain SELECT. For any other statement it names the obstacle instead.
+func (s Span) Select() (sel Select, obstacle string) {
+	sel.Limit = -1
+	from := s.find("FROM")
+	list, rest := s.slice(min(1, from), from), s.from(from+2)
+	if sel.Count = list.is(0, "COUNT") && list.is(1, "(") && len(list.from(2).untilClosed().tokens) == len(list.tokens)-3; sel.Count {
+		list = list.slice(2, len(list.tokens)-1)
+	}
+	if sel.Distinct = list.is(0, "DISTINCT"); sel.Distinct {
+		list = list.from(1)
+	}
+	switch {
+	case !s.is(0, "SELECT") || s.Subject() == "":
+		return sel, "a union or a derived table"
+	case rest.has("GROUP", "HAVING", "WINDOW"):
+		return sel, "grouping"
+	case !rest.Empty() && !rest.is(0, "WHERE") && !rest.is(0, afterWhere...):
+		return sel, "a join or a table alias"
+	}
+	if list.String() != "*" {
+		for _, item := range list.split(",") {
+			column, tail := item.column()
+			if column.Name == "" || !tail.Empty() {
+				return sel, "a computed column"
+			}
+			sel.Columns = append(sel.Columns, column.Name)
+		}
+	}
+
+	rest = rest.from(rest.find(afterWhere...))
+	if rest.is(0, "ORDER") {
+		end := rest.find("LIMIT", "FOR", "LOCK")
+		for _, item := range rest.slice(min(2, end), end).split(",") {
+			column, tail := item.column()
+			if column.Name == "" || !slices.Contains([]string{"", "ASC", "DESC"}, tail.String()) {
+				return sel, "an order by an expression"
+			}
+			sel.Order = append(sel.Order, OrderTerm{column.Name, tail.is(0, "DESC")})
+		}
+		rest = rest.from(end)
+	}
+	rest = rest.number("LIMIT", &sel.Limit).number("OFFSET", &sel.Offset)
+	if !rest.Empty() && !rest.is(0, "FOR", "LOCK") {
+		return sel, "the clause " + rest.String()
+	}
+	sel.Lock = rest.String()
+	return sel, ""
+}
+
+// number consumes the keyword and the number after it, if the span starts with them.
+func (s Span) number(keyword string, into *int) Span {
+	if !s.is(0, keyword) || len(s.tokens) < 2 {
+		return s
+	}
+	n, err := strconv.Atoi(s.slice(1, 2).String())
+	if err != nil {
+		return s
+	}
+	*into = n
+	return s.from(2)
+}
+
+// Locks reports whether a SELECT has a locking clause.
+func (s Span) Locks() bool { return s.has("FOR", "LOCK") }

@@ -1,0 +1,15 @@
+package shardkit
+
+// Input past one of these limits is refused with [ErrInvalidArgument].
+const (
+	// MaxPageSize is the most rows in one page.
+	MaxPageSize = 10_000
+	// MaxBulkSize is the most rows in one CreateBulk.
+	MaxBulkSize = 100_000
+	// MaxKeys is the most IDs or keys in one call.
+	MaxKeys = 10_000
+	// MaxSortValue is the most bytes in one value of a sort field.
+	MaxSortValue = 1024
+	// MaxCursorLength is the most characters in a cursor.
+	MaxCursorLength = 16_384
+)

@@ -1,0 +1,66 @@
+// Package repokit is what generated repositories are made of. It is for generated code only, and
+// changes with the generator: after upgrading entshard, run go generate.
+package repokit
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/internal/engine"
+	"github.com/entshard/entshard/shardkit/internal/model"
+)
+
+// The description of a schema, and the open databases.
+type (
+	Schema  = model.Schema
+	Type    = model.Type
+	Column  = model.Column
+	Sort    = model.Sort
+	Term    = model.Term
+	Cluster = engine.Cluster
+)
+
+// Open connects to the nodes and reads the catalog.
+func Open(ctx context.Context, cfg shardkit.Config, schema *Schema) (*Cluster, error) {
+	return engine.Open(ctx, cfg, schema)
+}
+
+// Locate returns where the rows of a key are stored. An unsharded type needs no key.
+func Locate(ctx context.Context, c *Cluster, t *Type, key any) (at shardkit.Location, err error) {
+	r, err := c.Route(ctx, t.Table)
+	if err != nil {
+		return at, err
+	}
+	table := r.Tables[0]
+	if t.Sharded() {
+		if at.Slot, err = r.SlotOfKey(key); err != nil {
+			return at, err
+		}
+		table = r.Owner(at.Slot)
+	}
+	at.Table, at.Node = table.Name, table.Node.Name
+	return at, nil
+}
+
+// NewID returns a new gene ID for a key.
+func NewID[ID any](ctx context.Context, c *Cluster, t *Type, key any) (ID, error) {
+	var id sql.Null[ID]
+	r, err := c.Route(ctx, t.Table)
+	if err != nil {
+		return id.V, err
+	}
+	generated, err := c.NewID(ctx, r, key)
+	if err == nil {
+		err = id.Scan(generated)
+	}
+	return id.V, err
+}
+
+func checkLimit(what string, n, limit int) error {
+	if n > limit {
+		return fmt.Errorf("%w: %d %s are over the limit of %d", shardkit.ErrInvalidArgument, n, what, limit)
+	}
+	return nil
+}

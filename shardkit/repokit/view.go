@@ -1,0 +1,124 @@
+package repokit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	entsql "entgo.io/ent/dialect/sql"
+
+	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/internal/engine"
+	"github.com/entshard/entshard/shardkit/internal/routing"
+	"github.com/entshard/entshard/shardkit/internal/slot"
+)
+
+// Query is the part of an ent query builder Q that a view uses.
+type Query[E, Q, P any] interface {
+	Where(...P) Q
+	Limit(int) Q
+	Offset(int) Q
+	All(context.Context) ([]*E, error)
+	Only(context.Context) (*E, error)
+	Count(context.Context) (int, error)
+}
+
+// Predicate is an ent predicate type.
+type Predicate interface{ ~func(*entsql.Selector) }
+
+// A View is an immutable filter and sort over the entities E.
+type View[E any, Q Query[E, Q, P], P Predicate] struct {
+	typ        *Type
+	newQuery   func() Q
+	idOf       func(*E) any
+	predicates []P
+	pins       []routing.Pin
+	sort       int
+}
+
+// NewView returns the view of all rows of a type, in its default sort.
+func NewView[E any, Q Query[E, Q, P], P Predicate](t *Type, newQuery func() Q, idOf func(*E) any) View[E, Q, P] {
+	return View[E, Q, P]{typ: t, newQuery: newQuery, idOf: idOf}
+}
+
+// Where returns the view of the rows that also meet the predicates.
+func (v View[E, Q, P]) Where(predicates ...P) View[E, Q, P] {
+	v.predicates = slices.Concat(v.predicates, predicates)
+	return v
+}
+
+// SortBy returns the view in another of the type's sorts.
+func (v View[E, Q, P]) SortBy(sort int) View[E, Q, P] {
+	v.sort = sort
+	return v
+}
+
+// Keys returns the view of the rows that also have one of the keys.
+func (v View[E, Q, P]) Keys(keys ...any) View[E, Q, P] { return v.pinned(v.typ.Key.Name, keys) }
+
+func (v View[E, Q, P]) pinned(column string, values []any) View[E, Q, P] {
+	v.pins = append(slices.Clip(v.pins), routing.Pin{Column: column, Values: values})
+	return v
+}
+
+// query returns the ent query that carries the call.
+func (v View[E, Q, P]) query(call *engine.Call) Q {
+	call.Pins = v.pins
+	return v.newQuery().Where(append(slices.Clip(v.predicates), call.Predicate)...)
+}
+
+// Get returns the row with an ID, or ent's not-found error.
+func (v View[E, Q, P]) Get(ctx context.Context, id any) (*E, error) {
+	return v.pinned(v.typ.ID.Name, []any{id}).query(&engine.Call{}).Only(ctx)
+}
+
+// GetMany returns the rows with the IDs, each once, in the order of the IDs.
+func (v View[E, Q, P]) GetMany(ctx context.Context, ids []any) ([]*E, error) {
+	if err := checkLimit("IDs", len(ids), shardkit.MaxKeys); err != nil {
+		return nil, err
+	}
+	found, err := v.pinned(v.typ.ID.Name, ids).query(&engine.Call{}).Limit(len(ids)).All(ctx)
+	if err != nil {
+		return nil, err
+	}
+	place := make(map[any]int, len(ids))
+	for i, id := range slices.Backward(ids) {
+		place[mapKey(id)] = i + 1
+	}
+	// A collation may match a row under another spelling than was asked for. Such rows come last.
+	ordered := make([]*E, len(ids))
+	for _, e := range found {
+		if at := place[mapKey(v.idOf(e))]; at > 0 {
+			ordered[at-1] = e
+		} else {
+			ordered = append(ordered, e)
+		}
+	}
+	return slices.DeleteFunc(ordered, func(e *E) bool { return e == nil }), nil
+}
+
+func mapKey(id any) any {
+	plain := slot.Plain(id)
+	if b, ok := plain.([]byte); ok {
+		return string(b)
+	}
+	return plain
+}
+
+// Count returns the number of rows.
+func (v View[E, Q, P]) Count(ctx context.Context) (int, error) {
+	return v.query(&engine.Call{}).Count(ctx)
+}
+
+// Values returns typed IDs or keys as a view takes them.
+func Values[T any](typed []T) []any {
+	values := make([]any, len(typed))
+	for i, value := range typed {
+		values[i] = value
+	}
+	return values
+}
+
+func errNotRun(t *Type) error {
+	return fmt.Errorf("%w: an interceptor answered this read of %s without running it, and only the databases can", shardkit.ErrUnsupported, t.Name)
+}

@@ -1,0 +1,119 @@
+// Package shard holds the annotations that say how an ent type is sharded. They go into the type's
+// Annotations method, or a mixin's:
+//
+//	func (Order) Annotations() []schema.Annotation {
+//		return []schema.Annotation{
+//			shard.Key("user_id"),
+//			shard.GeneID(),
+//			shard.Sort("newest", shard.Desc("created_at")),
+//		}
+//	}
+package shard
+
+import (
+	"slices"
+
+	"entgo.io/ent/schema"
+)
+
+// Annotation is what the functions of this package make, and the generator reads. Repeats are kept
+// rather than overwritten, so that the generator can report those that contradict each other.
+type Annotation struct {
+	Keys    []string   `json:",omitempty"`
+	Parents []string   `json:",omitempty"`
+	Modulos []int      `json:",omitempty"`
+	Gene    bool       `json:",omitempty"`
+	Sorts   []SortSpec `json:",omitempty"`
+}
+
+// Key shards the type by a field: all rows with one value of it are in one table. The field is an
+// integer, a string or a UUID, required and Immutable. It may be the id.
+//
+//	shard.Key("user_id")
+func Key(field string) Annotation { return Annotation{Keys: []string{field}} }
+
+// BoundTo keeps each row with its parent, in the same slot on the same node, in place of [Key]. The
+// edge is Unique, Required and Immutable, and has an edge field.
+//
+//	edge.From("order", Order.Type).Ref("items").Field("order_id").Unique().Required().Immutable()
+//	shard.BoundTo("order")
+func BoundTo(edge string) Annotation { return Annotation{Parents: []string{edge}} }
+
+// GeneID has entshard make the IDs, each carrying its row's slot, so that Get needs no key. The id
+// field is a field.Int64 or a field.UUID.
+//
+//	field.Int64("id")
+//	shard.GeneID()
+func GeneID() Annotation { return Annotation{Gene: true} }
+
+// Modulo makes an integer key's slot its remainder by slots, at most 1,024, in place of its hash.
+// With a number of tables that divides slots, a row's table is key mod tables. Use it only for keys
+// whose low bits vary: those of snowflake IDs are nearly all zero.
+//
+//	shard.Key("user_id"), shard.Modulo(1024)
+func Modulo(slots int) Annotation { return Annotation{Modulos: []int{slots}} }
+
+// Sort declares an order for pages. The first is the default; with none it is id, descending. The id
+// breaks ties, in the last term's direction. The generator adds the indexes that the sort needs.
+//
+//	shard.Sort("largest", shard.Desc("amount"), shard.Asc("created_at"))
+func Sort(name string, parts ...SortPart) Annotation {
+	spec := SortSpec{Name: name}
+	for _, part := range parts {
+		part(&spec)
+	}
+	return Annotation{Sorts: []SortSpec{spec}}
+}
+
+// SortSpec is a declared sort.
+type SortSpec struct {
+	Name    string
+	Terms   []Term
+	NoIndex bool `json:",omitempty"`
+}
+
+// Term is one field of a sort.
+type Term struct {
+	Field string
+	Desc  bool `json:",omitempty"`
+}
+
+// A SortPart is a term or an option of a [Sort].
+type SortPart func(*SortSpec)
+
+// Asc sorts by a field, smallest first. NULL is smaller than any value.
+func Asc(field string) SortPart {
+	return func(s *SortSpec) { s.Terms = append(s.Terms, Term{Field: field}) }
+}
+
+// Desc sorts by a field, largest first.
+func Desc(field string) SortPart {
+	return func(s *SortSpec) { s.Terms = append(s.Terms, Term{Field: field, Desc: true}) }
+}
+
+// NoIndex keeps the generator from adding indexes for a sort. Pages stay exact, but each then reads
+// all rows that pass the filter.
+//
+//	shard.Sort("by_note", shard.Asc("note"), shard.NoIndex())
+func NoIndex() SortPart { return func(s *SortSpec) { s.NoIndex = true } }
+
+// Name implements schema.Annotation.
+func (Annotation) Name() string { return "EntShard" }
+
+// Merge implements schema.Merger.
+func (a Annotation) Merge(other schema.Annotation) schema.Annotation {
+	var b Annotation
+	switch other := other.(type) {
+	case Annotation:
+		b = other
+	case *Annotation:
+		b = *other
+	}
+	return Annotation{
+		Keys:    slices.Concat(a.Keys, b.Keys),
+		Parents: slices.Concat(a.Parents, b.Parents),
+		Modulos: slices.Concat(a.Modulos, b.Modulos),
+		Gene:    a.Gene || b.Gene,
+		Sorts:   slices.Concat(a.Sorts, b.Sorts),
+	}
+}
