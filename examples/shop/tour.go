@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/entshard/entshard/ent"
+	"github.com/entshard/entshard/ent/order"
+	"github.com/entshard/entshard/repo"
+	"github.com/entshard/entshard/shardkit"
+)
+
+func tour(ctx context.Context, out io.Writer, r *repo.Repo) error {
+	const user = 42
+	var (
+		created *ent.Order
+		page    shardkit.Page[*ent.Order]
+		total   int
+	)
+	paged := func(p shardkit.Page[*ent.Order], err error) (string, error) {
+		if page = p; len(p.Items) == 0 {
+			return "no orders", err
+		}
+		return fmt.Sprintf("%d orders, from %s", len(p.Items), describe(p.Items[0])), err
+	}
+	steps := []struct {
+		call string
+		run  func(ctx context.Context) (string, error)
+	}{
+		{"Create(42).SetAmount(1999).Save(ctx)", func(ctx context.Context) (_ string, err error) {
+			created, err = r.Order.Create(user).SetAmount(1999).Save(ctx)
+			return describe(created), err
+		}},
+		{"Update(id).SetStatus(order.StatusPaid).Exec(ctx)", func(ctx context.Context) (string, error) {
+			return "done", r.Order.Update(created.ID).SetStatus(order.StatusPaid).Exec(ctx)
+		}},
+		{"Get(ctx, id)", func(ctx context.Context) (string, error) {
+			found, err := r.Order.Get(ctx, created.ID)
+			return describe(found), err
+		}},
+		{`ListByUser(ctx, 42, "", 20)`, func(ctx context.Context) (string, error) {
+			return paged(r.Order.ListByUser(ctx, user, "", 20))
+		}},
+		{`SeekPage(ctx, "", 20)`, func(ctx context.Context) (string, error) {
+			return paged(r.Order.SeekPage(ctx, "", 20))
+		}},
+		{"SeekPage(ctx, page.Next, 20)", func(ctx context.Context) (string, error) {
+			return paged(r.Order.SeekPage(ctx, page.Next, 20))
+		}},
+		{`Where(order.StatusEQ(order.StatusPaid)).SortBy(repo.OrderSortLargest).SeekPage(ctx, "", 20)`, func(ctx context.Context) (string, error) {
+			return paged(r.Order.Where(order.StatusEQ(order.StatusPaid)).SortBy(repo.OrderSortLargest).SeekPage(ctx, "", 20))
+		}},
+		{"Count(ctx)", func(ctx context.Context) (_ string, err error) {
+			total, err = r.Order.Count(ctx)
+			return fmt.Sprintf("%d orders", total), err
+		}},
+		{"AdminPage(ctx, count*9/10, 20)", func(ctx context.Context) (string, error) {
+			result, err := paged(r.Order.AdminPage(ctx, total*9/10, 20))
+			return fmt.Sprintf("at offset %d, %s", total*9/10, result), err
+		}},
+		{"Delete(ctx, id)", func(ctx context.Context) (string, error) {
+			return "done", r.Order.Delete(ctx, created.ID)
+		}},
+	}
+	for _, step := range steps {
+		var seen footprint
+		began := time.Now()
+		result, err := step.run(shardkit.Trace(ctx, seen.add))
+		if err != nil {
+			return fmt.Errorf("%s: %w", step.call, err)
+		}
+		fmt.Fprintf(out, "r.Order.%s\n    %s\n    %.1f ms, %s\n\n", step.call, result, time.Since(began).Seconds()*1000, &seen)
+	}
+	return nil
+}
+
+func describe(o *ent.Order) string {
+	if o == nil {
+		return ""
+	}
+	return fmt.Sprintf("order %d: user %d, $%d.%02d, %s, %s", o.ID, o.UserID, o.Amount/100, o.Amount%100, o.Status, o.CreatedAt.Format(time.DateTime))
+}
+
+// A footprint gathers the statements of one call.
+type footprint struct {
+	mu         sync.Mutex
+	statements int
+	tables     map[string][]string
+}
+
+func (f *footprint) add(s shardkit.Statement) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.statements++; f.tables == nil {
+		f.tables = map[string][]string{}
+	}
+	f.tables[s.Node] = append(f.tables[s.Node], s.Tables...)
+}
+
+func (f *footprint) String() string {
+	lines := []string{fmt.Sprintf("%d statements on", f.statements)}
+	for _, node := range slices.Sorted(maps.Keys(f.tables)) {
+		lines = append(lines, node+": "+strings.Join(slices.Compact(slices.Sorted(slices.Values(f.tables[node]))), " "))
+	}
+	if f.statements == 1 {
+		return "1 statement on " + lines[1]
+	}
+	return strings.Join(lines, "\n        ")
+}
