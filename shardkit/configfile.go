@@ -33,6 +33,10 @@ func parseConfig(data []byte) (Config, error) {
 	if err := decoder.Decode(&cfg); err != nil && !errors.Is(err, io.EOF) {
 		return Config{}, rewordYAML(err)
 	}
+	var tree yaml.Node
+	if err := errors.Join(yaml.Unmarshal(data, &tree), checkCounts(&tree)); err != nil {
+		return Config{}, err
+	}
 	var rest any
 	if err := decoder.Decode(&rest); rest != nil || err != nil && !errors.Is(err, io.EOF) {
 		return Config{}, errors.New("the file goes on after a '---' line; keep it to one YAML document")
@@ -45,6 +49,22 @@ func parseConfig(data []byte) (Config, error) {
 		n.DSN = strings.TrimSpace(n.DSN)
 	}
 	return cfg, cfg.validate()
+}
+
+var wholeNumber = regexp.MustCompile(`^([-+]?[1-9]\d*|0)$`)
+
+// checkCounts refuses what YAML would quietly read as another number: 1.6 as 1, and 016 as 14.
+func checkCounts(n *yaml.Node) error {
+	for i, child := range n.Content {
+		isCount := n.Kind == yaml.MappingNode && i%2 == 1 && (n.Content[i-1].Value == "tables" || n.Content[i-1].Value == "max_conns")
+		if isCount && child.Kind == yaml.ScalarNode && !wholeNumber.MatchString(child.Value) {
+			return fmt.Errorf("line %d: expected a whole number", child.Line)
+		}
+		if err := checkCounts(child); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 var variable = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}`)

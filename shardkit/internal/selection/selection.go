@@ -129,21 +129,22 @@ func (s *search[K]) setGoals() {
 	for _, t := range s.live {
 		shares += t.share
 	}
-	even := max(1, s.Offset/8/len(s.live))
+	fair := s.Offset / len(s.live)
+	even := max(1, fair/8)
 	if shares == 0 {
-		even = s.Offset / len(s.live)
+		even = fair
 	}
 	spare := s.Offset - even*len(s.live)
 	for _, t := range s.live {
 		step := even
 		if t.share > 0 {
 			// Floating point, because spare × share can overflow.
-			extra := int(min(float64(spare)*float64(t.share)/float64(shares), float64(spare)*(1-1e-12)))
-			step, spare, shares = step+extra, spare-extra, shares-t.share
+			extra := min(float64(spare)*float64(t.share)/float64(shares), float64(spare)*(1-1e-12))
+			step, spare, shares = step+int(extra), spare-int(extra), shares-t.share
 		}
 		t.goal = mark[K]{rank: t.skipped + step}
 		// A known mark near the goal is as good as a new probe.
-		if m := s.lastMark(t, func(m mark[K]) bool { return m.rank <= t.goal.rank }); m.rank > t.skipped+step*7/8 {
+		if m := s.lastMark(t, func(m mark[K]) bool { return m.rank <= t.goal.rank }); m.rank >= t.skipped+step-step/8 {
 			t.goal = m
 		}
 	}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+const leastRounds = 5
+
+// A comparison is one job, done by entshard first and then by others.
+type comparison struct {
+	name       string
+	contenders []contender
+}
+
+// A contender does the job on an input, and returns numbers that identify its answer.
+type contender struct {
+	name string
+	run  func(ctx context.Context, input int) ([]int64, error)
+}
+
+// measure interleaves the contenders in random order, and fails if their answers differ.
+func (c comparison) measure(ctx context.Context, budget time.Duration) error {
+	times := make([][]time.Duration, len(c.contenders))
+	deadline := time.Now().Add(budget)
+	// Round 0 warms up.
+	for round := 0; round <= leastRounds || time.Now().Before(deadline); round++ {
+		answers := make([][]int64, len(c.contenders))
+		for _, i := range rand.Perm(len(c.contenders)) {
+			began := time.Now()
+			answer, err := c.contenders[i].run(ctx, round)
+			if err != nil {
+				return fmt.Errorf("%s: %w", c.contenders[i].name, err)
+			}
+			if answers[i] = answer; round > 0 {
+				times[i] = append(times[i], time.Since(began))
+			}
+		}
+		for i, answer := range answers {
+			if len(answer) == 0 || !slices.Equal(answer, answers[0]) {
+				return fmt.Errorf("%s answered %v, and entshard %v", c.contenders[i].name, answer, answers[0])
+			}
+		}
+	}
+	fmt.Printf("%s (%d rounds)\n", c.name, len(times[0]))
+	for i, who := range c.contenders {
+		fmt.Printf("  %-34s %10.3f ms %8.2f×\n", who.name, median(times[i])*1000, median(times[i])/median(times[0]))
+	}
+	return nil
+}
+
+func median(times []time.Duration) float64 {
+	slices.Sort(times)
+	return times[len(times)/2].Seconds()
+}

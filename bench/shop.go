@@ -1,0 +1,176 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"time"
+
+	"entgo.io/ent/dialect"
+	entsql "entgo.io/ent/dialect/sql"
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/entshard/entshard/ent"
+	"github.com/entshard/entshard/ent/order"
+	"github.com/entshard/entshard/repo"
+	"github.com/entshard/entshard/shardkit"
+)
+
+const (
+	ordersPerUser = 20
+	merchants     = 1000
+	orderColumns  = "id, user_id, merchant_id, amount, quantity, status, note, created_at"
+)
+
+// A shop is the same orders twice: sharded, and in one table.
+type shop struct {
+	options
+	version string
+	repo    *repo.Repo
+	plain   *ent.Client
+	// tables has each physical table by name, and whole is the unsharded one.
+	tables map[string]table
+	whole  table
+
+	admin     *sql.DB
+	databases map[string]*sql.DB
+}
+
+// A table is a place for hand-written SQL.
+type table struct {
+	db   *sql.DB
+	name string
+}
+
+func openShop(ctx context.Context, o options) (_ *shop, err error) {
+	server, err := mysql.ParseDSN(os.Getenv("ENTSHARD_MYSQL_DSN"))
+	if err != nil || server.User == "" {
+		return nil, errors.New("ENTSHARD_MYSQL_DSN names no server; `make bench` starts one")
+	}
+	// Hand-written SQL gets the settings that suit it best.
+	server.ParseTime, server.InterpolateParams, server.ClientFoundRows = true, true, true
+	s := &shop{options: o, tables: map[string]table{}, databases: map[string]*sql.DB{}}
+	if s.admin, err = sql.Open("mysql", server.FormatDSN()); err != nil {
+		return nil, err
+	}
+	if err := s.admin.QueryRowContext(ctx, "SELECT CONCAT('MySQL ', VERSION())").Scan(&s.version); err != nil {
+		return nil, err
+	}
+	cfg := shardkit.Config{Tables: o.tables}
+	for i := range o.nodes + 1 {
+		server.DBName = fmt.Sprintf("entshard_bench_%d_%d_%d_%t_%d", o.orders, o.nodes, o.tables, o.skewed, i)
+		if _, err := s.admin.ExecContext(ctx, "CREATE DATABASE IF NOT EXISTS "+server.DBName); err != nil {
+			return nil, err
+		}
+		db, err := sql.Open("mysql", server.FormatDSN())
+		if err != nil {
+			return nil, err
+		}
+		db.SetMaxIdleConns(o.tables)
+		s.databases[server.DBName], s.whole = db, table{db, order.Table}
+		if i < o.nodes {
+			cfg.Nodes = append(cfg.Nodes, shardkit.NodeConfig{Name: server.DBName, DSN: server.FormatDSN()})
+		}
+	}
+	s.plain = ent.NewClient(ent.Driver(entsql.OpenDB(dialect.MySQL, s.whole.db)))
+	if s.repo, err = repo.Open(ctx, cfg); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(s.repo.Migrate(ctx), s.plain.Schema.Create(ctx)); err != nil {
+		return nil, err
+	}
+	return s, s.load(ctx)
+}
+
+func (s *shop) close() error {
+	err := s.repo.Close()
+	for name := range s.databases {
+		if !s.keep {
+			_, dropErr := s.admin.ExecContext(context.Background(), "DROP DATABASE "+name)
+			err = errors.Join(err, dropErr)
+		}
+	}
+	return err
+}
+
+// load stores the orders through the repositories, unless a kept run has, and copies them to one table.
+func (s *shop) load(ctx context.Context) error {
+	var usersByTable [][]int64
+	places, databaseOf := map[string]int{}, map[string]string{}
+	for user := range int64(max(s.orders/ordersPerUser, 1)) {
+		at, err := s.repo.Order.Locate(ctx, user)
+		if err != nil {
+			return err
+		}
+		if _, seen := places[at.Table]; !seen {
+			places[at.Table], usersByTable = len(usersByTable), append(usersByTable, nil)
+			s.tables[at.Table], databaseOf[at.Table] = table{s.databases[at.Node], at.Table}, at.Node
+		}
+		usersByTable[places[at.Table]] = append(usersByTable[places[at.Table]], user)
+	}
+	switch have, err := s.repo.Order.Count(ctx); {
+	case err != nil || have == s.orders:
+		return err
+	case have > 0:
+		return errors.New("an earlier run left the databases entshard_bench_* half loaded; drop them")
+	}
+
+	began := time.Now()
+	if err := s.loadMerchants(ctx); err != nil {
+		return err
+	}
+	random := rand.New(rand.NewPCG(7, 7))
+	at, note := time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC), strings.Repeat("n", 150)
+	statuses := []order.Status{order.StatusNew, order.StatusPaid, order.StatusShipped, order.StatusCancelled}
+	for done := 0; done < s.orders; {
+		builders := make([]*repo.OrderCreate, min(s.orders-done, 10_000))
+		for i := range builders {
+			users := usersByTable[random.IntN(len(usersByTable))]
+			if s.skewed {
+				users = usersByTable[done*len(usersByTable)/s.orders]
+			}
+			at, done = at.Add(time.Duration(random.Int64N(30_000_000))*time.Microsecond), done+1
+			builders[i] = s.repo.Order.Create(users[random.IntN(len(users))]).SetMerchantID(1 + random.Int64N(merchants)).
+				SetAmount(random.Int64N(100_000)).SetStatus(statuses[random.IntN(len(statuses))]).SetNote(note).SetCreatedAt(at)
+		}
+		if _, err := s.repo.Order.CreateBulk(ctx, builders...); err != nil {
+			return err
+		}
+	}
+	fmt.Fprintf(os.Stderr, "loaded %d orders in %s\n", s.orders, time.Since(began).Round(time.Second))
+
+	var sources []string
+	for name, database := range databaseOf {
+		sources = append(sources, fmt.Sprintf("SELECT %s FROM %s.%s", orderColumns, database, name))
+	}
+	if _, err := s.whole.db.ExecContext(ctx, fmt.Sprintf("INSERT INTO orders (%s) %s ORDER BY created_at", orderColumns, strings.Join(sources, " UNION ALL "))); err != nil {
+		return err
+	}
+	for _, t := range append(s.allTables(), s.whole) {
+		if _, err := t.db.ExecContext(ctx, "ANALYZE TABLE "+t.name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *shop) loadMerchants(ctx context.Context) error {
+	sharded, plain := make([]*repo.MerchantCreate, merchants), make([]*ent.MerchantCreate, merchants)
+	for i := range sharded {
+		id, name := int64(i+1), fmt.Sprint("merchant ", i+1)
+		sharded[i], plain[i] = s.repo.Merchant.Create().SetID(id).SetName(name), s.plain.Merchant.Create().SetID(id).SetName(name)
+	}
+	_, err := s.repo.Merchant.CreateBulk(ctx, sharded...)
+	return errors.Join(err, s.plain.Merchant.CreateBulk(plain...).Exec(ctx))
+}
+
+func (s *shop) allTables() (tables []table) {
+	for _, t := range s.tables {
+		tables = append(tables, t)
+	}
+	return tables
+}
