@@ -148,9 +148,10 @@ func (s *Session) BatchCreate(ctx context.Context, batch *sqlgraph.BatchCreateSp
 	}
 	failure := &shardkit.BulkError{Err: err}
 	for i, table := range tables {
-		if outcomes[table.Node] == node.Committed {
+		switch outcomes[table.Node] {
+		case node.Committed:
 			failure.Stored = append(failure.Stored, i)
-		} else if outcomes[table.Node] == node.Unknown {
+		case node.Unknown:
 			failure.Unknown = append(failure.Unknown, i)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 // replayRows hands merged rows of rawValues to ent. They pass through a driver of their own, because
 // only *sql.Rows converts values as ent's scanning expects.
 func (c *Cluster) replayRows(ctx context.Context, columns []string, rows []read.Row, into *entsql.Rows) error {
-	replayed, err := c.replay.QueryContext(ctx, "", &replay{columns, rows}) //nolint:rowserrcheck,sqlclosecheck // ent reads and closes them
+	replayed, err := c.replay.QueryContext(ctx, "", &replay{columns, rows}) //nolint:rowserrcheck // ent reads and closes them
 	if err == nil {
 		into.ColumnScanner = replayed
 	}

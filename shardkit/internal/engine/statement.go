@@ -141,7 +141,7 @@ func (s *Session) Query(ctx context.Context, query string, args, v any) error {
 	if err != nil {
 		return err
 	}
-	rows, err := scope.Rows(ctx, table.Node, st.on(table)) //nolint:rowserrcheck,sqlclosecheck // ent reads and closes them
+	rows, err := scope.Rows(ctx, table.Node, st.on(table))
 	if err == nil {
 		into.ColumnScanner = rows
 	}

@@ -48,7 +48,7 @@ func (s *Scope) Rows(ctx context.Context, n *Node, st Statement) (*Rows, error) 
 	if err != nil {
 		return nil, err
 	}
-	rows, err := run.conn.QueryContext(ctx, st.SQL, st.Args...) //nolint:rowserrcheck,sqlclosecheck // the caller's job
+	rows, err := run.conn.QueryContext(ctx, st.SQL, st.Args...) //nolint:rowserrcheck // the caller's job
 	if err != nil {
 		return nil, run.finish("query", err)
 	}

@@ -2,6 +2,7 @@ package read
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"github.com/entshard/entshard/shardkit"
@@ -38,14 +39,14 @@ func (r *Reader) All(ctx context.Context) ([]Row, error) {
 
 // firstKeys returns the first n keys of the branches, merged.
 //
-// Even tables each give about their share of n, so it asks for little more than that. Only a table
-// whose answer ran out within the first n is asked again, for as many as could still matter.
+// Even tables each give about their share of n, so it asks for that and three standard deviations.
+// Only a table whose answer ran out within the first n is asked again, for as many as could matter.
 func (r *Reader) firstKeys(ctx context.Context, branches []branch, n int) ([]Row, error) {
 	if len(branches) == 0 {
 		return nil, nil
 	}
 	share := n / len(branches)
-	asked := min(n, share+share/2+8)
+	asked := min(n, share+int(3*math.Sqrt(float64(share+1)))+2)
 	for i := range branches {
 		branches[i].limit = asked
 	}

@@ -1,0 +1,22 @@
+.PHONY: test lint generate check-generated bench
+
+# The servers of a test run hold nothing that must survive a crash.
+test: export ENTSHARD_MYSQLD_FLAGS ?= --innodb-flush-log-at-trx-commit=2 --skip-log-bin
+test:
+	scripts/with-servers go test -race -count=1 -timeout=20m ./...
+	go test -race -count=200 ./examples/checkout
+
+lint:
+	scripts/lint
+
+generate:
+	go generate ./...
+
+check-generated:
+	scripts/check-generated
+
+# BENCH takes the benchmark's flags: make bench BENCH='-orders 20000'
+bench: export ENTSHARD_MYSQLD_FLAGS ?= --innodb-buffer-pool-size=4G --innodb-redo-log-capacity=2G
+bench: export ENTSHARD_MARIADB_DSN = unused
+bench:
+	scripts/with-servers go -C bench run . $(BENCH)

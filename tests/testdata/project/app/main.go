@@ -1,0 +1,44 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"os"
+
+	"project/db"
+	"project/store"
+
+	"github.com/entshard/entshard/shardkit/embedded"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func main() {
+	ctx := context.Background()
+	r := must(store.Open(ctx, must(embedded.Config(os.Args[1]))))
+	defer r.Close()
+	must(0, r.Migrate(ctx))
+
+	tables := map[string]bool{}
+	for i := range 40 {
+		u := must(r.User.Create().SetNick(sql.NullString{String: "ann", Valid: true}).Save(ctx))
+		tables[must(r.User.Locate(ctx, u.ID)).Table] = true
+		must(r.Profile.Create(u.ID).SetCount(i).Save(ctx))
+		u.QueryProfile().OnlyX(ctx).Update().AddCount(1).ExecX(ctx)
+		made := must(r.Repo.Create(uint8(i % 4)).SetOwner(u).Save(ctx))
+		if must(r.Repo.Get(ctx, made.Type, made.ID)).QueryOwner().QueryProfile().OnlyX(ctx).Count != i+1 {
+			panic("another user's profile")
+		}
+	}
+	long := r.User.Create().SetNick(sql.NullString{String: "much too long", Valid: true}).Exec(ctx)
+	team := must(r.Team.Create().AddRoles(must(r.Role.Create().Save(ctx))).Save(ctx))
+	fmt.Println(len(tables) > 4, db.IsConstraintError(long), team.QueryGrants().CountX(ctx),
+		len(must(r.Repo.SortBy(store.RepoSortLastPushed).ListByType(ctx, 2, "", 99)).Items),
+		len(r.Ent().User.Query().WithRepos().WithProfile().AllX(ctx)[7].Edges.Repos))
+}

@@ -1,0 +1,100 @@
+// Package schema holds shapes that the shop and the zoo lack, under awkward names.
+package schema
+
+import (
+	"database/sql"
+	"net/url"
+	"time"
+
+	"entgo.io/ent"
+	"entgo.io/ent/dialect/entsql"
+	"entgo.io/ent/schema"
+	"entgo.io/ent/schema/edge"
+	"entgo.io/ent/schema/field"
+	"github.com/google/uuid"
+
+	"github.com/entshard/entshard/shardkit/shard"
+)
+
+// User is keyed by its own gene ID.
+type User struct{ ent.Schema }
+
+func (User) Fields() []ent.Field {
+	return []ent.Field{
+		field.UUID("id", uuid.UUID{}),
+		field.String("nick").GoType(sql.NullString{}).Optional(),
+		field.String("site").GoType(&url.URL{}).ValueScanner(field.BinaryValueScanner[*url.URL]{}).Optional(),
+		field.JSON("links", map[string][]*url.URL{}).Optional(),
+	}
+}
+
+func (User) Edges() []ent.Edge {
+	return []ent.Edge{edge.To("profile", Profile.Type).Unique(), edge.To("repos", Repo.Type)}
+}
+
+func (User) Annotations() []schema.Annotation {
+	return []schema.Annotation{shard.Key("id"), shard.GeneID(), entsql.Checks(map[string]string{"nick_is_short": "length(nick) < 9"})}
+}
+
+// Profile is bound one to one, with no gene and no declared ID.
+type Profile struct{ ent.Schema }
+
+func (Profile) Fields() []ent.Field {
+	return []ent.Field{field.UUID("user_id", uuid.UUID{}).Immutable(), field.Int("count").Default(0)}
+}
+
+func (Profile) Edges() []ent.Edge {
+	return []ent.Edge{edge.From("user", User.Type).Ref("profile").Field("user_id").Unique().Required().Immutable()}
+}
+
+func (Profile) Annotations() []schema.Annotation { return []schema.Annotation{shard.BoundTo("user")} }
+
+// Repo has a key that is a Go keyword, a string ID, and an edge with no field.
+type Repo struct{ ent.Schema }
+
+func (Repo) Fields() []ent.Field {
+	return []ent.Field{
+		field.String("id").DefaultFunc(uuid.NewString),
+		field.Uint8("type").Immutable(),
+		field.Time("pushedAt").Default(time.Now),
+	}
+}
+
+func (Repo) Edges() []ent.Edge {
+	return []ent.Edge{edge.From("owner", User.Type).Ref("repos").Unique()}
+}
+
+func (Repo) Annotations() []schema.Annotation {
+	return []schema.Annotation{shard.Key("type"), shard.Sort("last-pushed", shard.Desc("pushedAt"))}
+}
+
+// Team, Role and Grant are not sharded, and Grant has a composite ID.
+type (
+	Team  struct{ ent.Schema }
+	Role  struct{ ent.Schema }
+	Grant struct{ ent.Schema }
+)
+
+func (Team) Edges() []ent.Edge {
+	return []ent.Edge{edge.To("roles", Role.Type).Through("grants", Grant.Type)}
+}
+
+func (Role) Edges() []ent.Edge { return []ent.Edge{edge.From("teams", Team.Type).Ref("roles")} }
+
+func (Grant) Fields() []ent.Field { return []ent.Field{field.Int("team_id"), field.Int("role_id")} }
+
+func (Grant) Edges() []ent.Edge {
+	return []ent.Edge{
+		edge.To("team", Team.Type).Field("team_id").Unique().Required(),
+		edge.To("role", Role.Type).Field("role_id").Unique().Required(),
+	}
+}
+
+func (Grant) Annotations() []schema.Annotation {
+	return []schema.Annotation{field.ID("team_id", "role_id")}
+}
+
+// Report is a view.
+type Report struct{ ent.View }
+
+func (Report) Fields() []ent.Field { return []ent.Field{field.String("title")} }
