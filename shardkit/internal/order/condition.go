@@ -11,12 +11,18 @@ import (
 type Gap struct {
 	Key    Key
 	Before bool
+	// FewTies says that few rows behind the gap share its first value. It decides only the cost.
+	FewTies bool
 }
 
 // WriteAfter writes the condition for rows after the gap, which must have a key.
 //
 // It has the form a < ? OR (a = ? AND b < ?), because MySQL reads no index range for (a, b) < (?, ?).
 func (s *Sort) WriteAfter(b *sqltext.Builder, gap Gap) {
+	if gap.FewTies && s.comparesAsRow() {
+		s.writeRowAfter(b, gap)
+		return
+	}
 	if first := s.terms[0]; first.Kind == Dynamic && len(s.terms) > 1 {
 		// SQLite finds its index range only in a bound that stands outside the OR.
 		first.writeBeyond(b.Write("("), gap.Key[0].Raw, true)
@@ -33,6 +39,28 @@ func (s *Sort) WriteAfter(b *sqltext.Builder, gap Gap) {
 	for range s.terms {
 		b.Write(")")
 	}
+}
+
+func (s *Sort) comparesAsRow() bool {
+	return len(s.terms) > 1 && !slices.ContainsFunc(s.terms, func(t term) bool {
+		return t.Nullable || t.desc != s.terms[0].desc || t.Kind != Integer && t.Kind != Time
+	})
+}
+
+// writeRowAfter writes a <= ? AND (a, b) < (?, ?). That is one index range in place of two, which
+// saves MySQL a quarter of a short read, but it steps over the ties behind the gap one by one.
+func (s *Sort) writeRowAfter(b *sqltext.Builder, gap Gap) {
+	first := s.terms[0]
+	first.writeBeyond(b, gap.Key[0].Raw, true)
+	b.Write(" AND (").Ident(first.Name)
+	for _, t := range s.terms[1:] {
+		b.Write(", ").Ident(t.Name)
+	}
+	b.Write(")").Write(first.operator(gap.Before)).Write("(").Arg(gap.Key[0].Raw)
+	for _, v := range gap.Key[1:] {
+		b.Write(", ").Arg(v.Raw)
+	}
+	b.Write(")")
 }
 
 // WriteEqual writes the condition that the column holds a Value's Raw, which may be NULL.
@@ -59,18 +87,23 @@ func (t term) writeBeyond(b *sqltext.Builder, raw any, orEqual bool) {
 	case t.Kind == Enum && isLabel:
 		t.writeLabelsBeyond(b, label, orEqual)
 	default:
-		operator := " >"
-		if t.desc {
-			operator = " <"
-		}
-		if orEqual {
-			operator += "="
-		}
-		t.writeComparison(b, operator+" ", raw)
+		t.writeComparison(b, t.operator(orEqual), raw)
 	}
 	if raw != nil && t.desc && t.Nullable {
 		t.WriteEqual(b.Write(" OR "), nil)
 	}
+}
+
+func (t term) operator(orEqual bool) string {
+	switch {
+	case t.desc && orEqual:
+		return " <= "
+	case t.desc:
+		return " < "
+	case orEqual:
+		return " >= "
+	}
+	return " > "
 }
 
 // writeLabelsBeyond lists labels, because MySQL sorts an enum by position but compares it as text.

@@ -35,6 +35,7 @@ const (
 	flagBefore
 	flagAtEnd
 	flagRowsBehind
+	flagFewTies
 )
 
 const (
@@ -56,7 +57,8 @@ func flag(set bool, bit byte) byte {
 
 // Encode returns the cursor of a position.
 func (s *Sort) Encode(p Position) shardkit.Cursor {
-	flags := flag(p.Backward, flagBackward) | flag(p.Gap.Before, flagBefore) | flag(p.AtEnd, flagAtEnd) | flag(p.RowsBehind, flagRowsBehind)
+	flags := flag(p.Backward, flagBackward) | flag(p.Gap.Before, flagBefore) | flag(p.AtEnd, flagAtEnd) |
+		flag(p.RowsBehind, flagRowsBehind) | flag(p.Gap.FewTies, flagFewTies)
 	data := binary.BigEndian.AppendUint32(append(make([]byte, 0, 64), cursorFormat, flags), s.fingerprint)
 	for _, v := range p.Gap.Key {
 		switch raw := v.Raw.(type) {
@@ -108,7 +110,8 @@ func (s *Sort) decode(cursor string) (Position, error) {
 		return Position{}, errors.New("it was made for another type or sort")
 	}
 	flags := data[1]
-	p := Position{Gap: Gap{Before: flags&flagBefore != 0}, AtEnd: flags&flagAtEnd != 0, Backward: flags&flagBackward != 0, RowsBehind: flags&flagRowsBehind != 0}
+	p := Position{Gap: Gap{Before: flags&flagBefore != 0, FewTies: flags&flagFewTies != 0}}
+	p.AtEnd, p.Backward, p.RowsBehind = flags&flagAtEnd != 0, flags&flagBackward != 0, flags&flagRowsBehind != 0
 	if end == headerSize {
 		return p, nil
 	}

@@ -98,6 +98,9 @@ func (s *Sort) Identity(k Key) any {
 	return [2]any{id, k[s.id+1].Raw}
 }
 
+// Tied reports whether two keys share their first value.
+func (s *Sort) Tied(a, b Key) bool { return s.terms[0].Compare(a[0], b[0]) == 0 }
+
 // Compare orders two keys that were read from the database.
 func (s *Sort) Compare(a, b Key) int {
 	for i, t := range s.terms {
