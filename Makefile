@@ -1,4 +1,4 @@
-.PHONY: test lint generate check-generated bench
+.PHONY: test lint generate check-generated check-mutants bench
 
 # The servers of a test run hold nothing that must survive a crash.
 test: export ENTSHARD_MYSQLD_FLAGS ?= --innodb-flush-log-at-trx-commit=2 --skip-log-bin
@@ -14,6 +14,9 @@ generate:
 
 check-generated:
 	scripts/check-generated
+
+check-mutants:
+	scripts/check-mutants
 
 # BENCH takes the benchmark's flags: make bench BENCH='-orders 20000'
 bench: export ENTSHARD_MYSQLD_FLAGS ?= --innodb-buffer-pool-size=4G --innodb-redo-log-capacity=2G

@@ -16,27 +16,32 @@ const newestFirst = " ORDER BY created_at DESC, id DESC"
 
 func scanOrder(rows *sql.Rows) (*ent.Order, error) {
 	var o ent.Order
-	var merchant sql.NullInt64
-	err := rows.Scan(&o.ID, &o.UserID, &merchant, &o.Amount, &o.Quantity, &o.Status, &o.Note, &o.CreatedAt)
-	o.MerchantID = merchant.Int64
+	var merchant, region sql.NullInt64
+	err := rows.Scan(&o.ID, &o.UserID, &merchant, &region, &o.Amount, &o.Quantity, &o.Status, &o.Note, &o.CreatedAt)
+	o.MerchantID, o.RegionID = merchant.Int64, int(region.Int64)
 	return &o, err
 }
 
-// orders runs hand-written SQL for whole rows.
-func (t table) orders(ctx context.Context, query string, args ...any) (orders []*ent.Order, err error) {
+// each runs hand-written SQL for whole rows.
+func (t table) each(ctx context.Context, visit func(*ent.Order), query string, args ...any) error {
 	rows, err := t.db.QueryContext(ctx, query, args...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer rows.Close()
 	for rows.Next() {
 		o, err := scanOrder(rows)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		orders = append(orders, o)
+		visit(o)
 	}
-	return orders, rows.Err()
+	return rows.Err()
+}
+
+func (t table) orders(ctx context.Context, query string, args ...any) (orders []*ent.Order, err error) {
+	err = t.each(ctx, func(o *ent.Order) { orders = append(orders, o) }, query, args...)
+	return orders, err
 }
 
 func (t table) from() string { return "SELECT " + orderColumns + " FROM " + t.name }

@@ -28,7 +28,7 @@ func main() {
 	flag.IntVar(&o.tables, "tables", 16, "number of tables over all databases")
 	flag.BoolVar(&o.skewed, "skewed", false, "give each table its own time range")
 	flag.BoolVar(&o.keep, "keep", false, "keep the databases for the next run")
-	flag.DurationVar(&o.budget, "time", 4*time.Second, "time per comparison, beyond its first five rounds")
+	flag.DurationVar(&o.budget, "time", 4*time.Second, "time per comparison, beyond its first seven rounds")
 	flag.StringVar(&o.only, "only", "", "run only the comparisons that match this regular expression")
 	flag.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile of the comparisons to this file")
 	flag.Parse()

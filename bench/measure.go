@@ -8,7 +8,10 @@ import (
 	"time"
 )
 
-const leastRounds = 5
+const (
+	leastRounds = 7
+	heavy       = 100 * time.Millisecond
+)
 
 // A comparison is one job, done by entshard first and then by others.
 type comparison struct {
@@ -35,8 +38,13 @@ func (c comparison) measure(ctx context.Context, budget time.Duration) error {
 			if err != nil {
 				return fmt.Errorf("%s: %w", c.contenders[i].name, err)
 			}
+			took := time.Since(began)
 			if answers[i] = answer; round > 0 {
-				times[i] = append(times[i], time.Since(began))
+				times[i] = append(times[i], took)
+			}
+			if took > heavy {
+				// The server may still be working on statements that were abandoned.
+				time.Sleep(heavy)
 			}
 		}
 		for i, answer := range answers {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/entshard/entshard/ent"
 	"github.com/entshard/entshard/shardkit"
@@ -58,7 +59,7 @@ func (s *shop) comparisons(ctx context.Context) ([]comparison, error) {
 			list = append(list, s.adminPage(offset))
 		}
 	}
-	return list, nil
+	return slices.Concat(list, []comparison{s.stream()}, s.reads(all), s.aggregates(all), s.writes(all)), nil
 }
 
 // on returns a contender that works on the samples in turn.

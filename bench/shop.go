@@ -23,7 +23,10 @@ import (
 const (
 	ordersPerUser = 20
 	merchants     = 1000
-	orderColumns  = "id, user_id, merchant_id, amount, quantity, status, note, created_at"
+	regions       = 50
+	// Every tenth order has two items.
+	withItems    = 10
+	orderColumns = "id, user_id, merchant_id, region_id, amount, quantity, status, note, created_at"
 )
 
 // A shop is the same orders twice: sharded, and in one table.
@@ -120,7 +123,7 @@ func (s *shop) load(ctx context.Context) error {
 	}
 
 	began := time.Now()
-	if err := s.loadMerchants(ctx); err != nil {
+	if err := s.loadSmallTables(ctx); err != nil {
 		return err
 	}
 	random := rand.New(rand.NewPCG(7, 7))
@@ -134,37 +137,54 @@ func (s *shop) load(ctx context.Context) error {
 				users = usersByTable[done*len(usersByTable)/s.orders]
 			}
 			at, done = at.Add(time.Duration(random.Int64N(30_000_000))*time.Microsecond), done+1
-			builders[i] = s.repo.Order.Create(users[random.IntN(len(users))]).SetMerchantID(1 + random.Int64N(merchants)).
+			builders[i] = s.repo.Order.Create(users[random.IntN(len(users))]).SetMerchantID(1 + random.Int64N(merchants)).SetRegionID(1 + random.IntN(regions)).
 				SetAmount(random.Int64N(100_000)).SetStatus(statuses[random.IntN(len(statuses))]).SetNote(note).SetCreatedAt(at)
 		}
-		if _, err := s.repo.Order.CreateBulk(ctx, builders...); err != nil {
+		orders, err := s.repo.Order.CreateBulk(ctx, builders...)
+		if err != nil {
+			return err
+		}
+		var items []*repo.OrderItemCreate
+		for i := 0; i < len(orders); i += withItems {
+			for range 2 {
+				items = append(items, s.repo.OrderItem.Create(orders[i].ID).SetSku(fmt.Sprint("sku ", random.IntN(20))))
+			}
+		}
+		if _, err := s.repo.OrderItem.CreateBulk(ctx, items...); err != nil {
 			return err
 		}
 	}
 	fmt.Fprintf(os.Stderr, "loaded %d orders in %s\n", s.orders, time.Since(began).Round(time.Second))
 
-	var sources []string
-	for name, database := range databaseOf {
-		sources = append(sources, fmt.Sprintf("SELECT %s FROM %s.%s", orderColumns, database, name))
-	}
-	if _, err := s.whole.db.ExecContext(ctx, fmt.Sprintf("INSERT INTO orders (%s) %s ORDER BY created_at", orderColumns, strings.Join(sources, " UNION ALL "))); err != nil {
-		return err
+	for _, kind := range []struct{ table, columns, order string }{{"orders", orderColumns, "created_at"}, {"order_items", "id, order_id, sku, quantity", "id"}} {
+		var sources []string
+		for name, database := range databaseOf {
+			sources = append(sources, fmt.Sprintf("SELECT %s FROM %s.%s", kind.columns, database, strings.Replace(name, "orders", kind.table, 1)))
+		}
+		query := fmt.Sprintf("INSERT INTO %s (%s) %s ORDER BY %s", kind.table, kind.columns, strings.Join(sources, " UNION ALL "), kind.order)
+		if _, err := s.whole.db.ExecContext(ctx, query); err != nil {
+			return err
+		}
 	}
 	for _, t := range append(s.allTables(), s.whole) {
-		if _, err := t.db.ExecContext(ctx, "ANALYZE TABLE "+t.name); err != nil {
+		if _, err := t.db.ExecContext(ctx, "ANALYZE TABLE "+t.name+", "+strings.Replace(t.name, "orders", "order_items", 1)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *shop) loadMerchants(ctx context.Context) error {
+func (s *shop) loadSmallTables(ctx context.Context) error {
 	sharded, plain := make([]*repo.MerchantCreate, merchants), make([]*ent.MerchantCreate, merchants)
 	for i := range sharded {
 		id, name := int64(i+1), fmt.Sprint("merchant ", i+1)
 		sharded[i], plain[i] = s.repo.Merchant.Create().SetID(id).SetName(name), s.plain.Merchant.Create().SetID(id).SetName(name)
 	}
 	_, err := s.repo.Merchant.CreateBulk(ctx, sharded...)
+	for id := 1; id <= regions; id++ {
+		name, rate := fmt.Sprint("region ", id), float64(1-id%2)
+		err = errors.Join(err, s.repo.Region.Create().SetID(id).SetName(name).SetTaxRate(rate).Exec(ctx), s.plain.Region.Create().SetID(id).SetName(name).SetTaxRate(rate).Exec(ctx))
+	}
 	return errors.Join(err, s.plain.Merchant.CreateBulk(plain...).Exec(ctx))
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/entshard/entshard/ent/merchant"
 	"github.com/entshard/entshard/ent/order"
 	"github.com/entshard/entshard/ent/orderitem"
+	"github.com/entshard/entshard/ent/region"
 )
 
 // ent aliases to avoid import conflicts in user's code.
@@ -78,6 +79,7 @@ func checkColumn(t, c string) error {
 			merchant.Table:  merchant.ValidColumn,
 			order.Table:     order.ValidColumn,
 			orderitem.Table: orderitem.ValidColumn,
+			region.Table:    region.ValidColumn,
 		})
 	})
 	return columnCheck(t, c)

@@ -98,7 +98,7 @@ func (_c *MerchantCreate) sqlSave(ctx context.Context) (*Merchant, error) {
 		return nil, err
 	}
 	_node, _spec := _c.createSpec()
-	if err := entgraph.CreateNode(ctx, _c.driver, _spec, _node, (*Merchant).scanValues, (*Merchant).assignValues); err != nil {
+	if err := entgraph.CreateNode(ctx, _c.driver, _spec, _c.mutation, _node, (*Merchant).scanValues, (*Merchant).assignValues); err != nil {
 		if sqlgraph.IsConstraintError(err) {
 			err = &ConstraintError{msg: err.Error(), wrap: err}
 		}

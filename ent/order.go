@@ -11,6 +11,7 @@ import (
 	"entgo.io/ent/dialect/sql"
 	"github.com/entshard/entshard/ent/merchant"
 	"github.com/entshard/entshard/ent/order"
+	"github.com/entshard/entshard/ent/region"
 )
 
 // Order is the model entity for the Order schema.
@@ -22,6 +23,8 @@ type Order struct {
 	UserID int64 `json:"user_id,omitempty"`
 	// MerchantID holds the value of the "merchant_id" field.
 	MerchantID int64 `json:"merchant_id,omitempty"`
+	// RegionID holds the value of the "region_id" field.
+	RegionID int `json:"region_id,omitempty"`
 	// In cents.
 	Amount int64 `json:"amount,omitempty"`
 	// Quantity holds the value of the "quantity" field.
@@ -44,9 +47,11 @@ type OrderEdges struct {
 	Items []*OrderItem `json:"items,omitempty"`
 	// Merchant holds the value of the merchant edge.
 	Merchant *Merchant `json:"merchant,omitempty"`
+	// Region holds the value of the region edge.
+	Region *Region `json:"region,omitempty"`
 	// loadedTypes holds the information for reporting if a
 	// type was loaded (or requested) in eager-loading or not.
-	loadedTypes [2]bool
+	loadedTypes [3]bool
 }
 
 // ItemsOrErr returns the Items value or an error if the edge
@@ -69,12 +74,23 @@ func (e OrderEdges) MerchantOrErr() (*Merchant, error) {
 	return nil, &NotLoadedError{edge: "merchant"}
 }
 
+// RegionOrErr returns the Region value or an error if the edge
+// was not loaded in eager-loading, or loaded but was not found.
+func (e OrderEdges) RegionOrErr() (*Region, error) {
+	if e.Region != nil {
+		return e.Region, nil
+	} else if e.loadedTypes[2] {
+		return nil, &NotFoundError{label: region.Label}
+	}
+	return nil, &NotLoadedError{edge: "region"}
+}
+
 // scanValues returns the types for scanning values from sql.Rows.
 func (*Order) scanValues(columns []string) ([]any, error) {
 	values := make([]any, len(columns))
 	for i := range columns {
 		switch columns[i] {
-		case order.FieldID, order.FieldUserID, order.FieldMerchantID, order.FieldAmount, order.FieldQuantity:
+		case order.FieldID, order.FieldUserID, order.FieldMerchantID, order.FieldRegionID, order.FieldAmount, order.FieldQuantity:
 			values[i] = new(sql.NullInt64)
 		case order.FieldStatus, order.FieldNote:
 			values[i] = new(sql.NullString)
@@ -112,6 +128,12 @@ func (_m *Order) assignValues(columns []string, values []any) error {
 				return fmt.Errorf("unexpected type %T for field merchant_id", values[i])
 			} else if value.Valid {
 				_m.MerchantID = value.Int64
+			}
+		case order.FieldRegionID:
+			if value, ok := values[i].(*sql.NullInt64); !ok {
+				return fmt.Errorf("unexpected type %T for field region_id", values[i])
+			} else if value.Valid {
+				_m.RegionID = int(value.Int64)
 			}
 		case order.FieldAmount:
 			if value, ok := values[i].(*sql.NullInt64); !ok {
@@ -166,6 +188,11 @@ func (_m *Order) QueryMerchant() *MerchantQuery {
 	return NewOrderClient(_m.config).QueryMerchant(_m)
 }
 
+// QueryRegion queries the "region" edge of the Order entity.
+func (_m *Order) QueryRegion() *RegionQuery {
+	return NewOrderClient(_m.config).QueryRegion(_m)
+}
+
 // Update returns a builder for updating this Order.
 // Note that you need to call Order.Unwrap() before calling this method if this Order
 // was returned from a transaction, and the transaction was committed or rolled back.
@@ -194,6 +221,9 @@ func (_m *Order) String() string {
 	builder.WriteString(", ")
 	builder.WriteString("merchant_id=")
 	builder.WriteString(fmt.Sprintf("%v", _m.MerchantID))
+	builder.WriteString(", ")
+	builder.WriteString("region_id=")
+	builder.WriteString(fmt.Sprintf("%v", _m.RegionID))
 	builder.WriteString(", ")
 	builder.WriteString("amount=")
 	builder.WriteString(fmt.Sprintf("%v", _m.Amount))

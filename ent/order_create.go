@@ -13,6 +13,7 @@ import (
 	"github.com/entshard/entshard/ent/merchant"
 	"github.com/entshard/entshard/ent/order"
 	"github.com/entshard/entshard/ent/orderitem"
+	"github.com/entshard/entshard/ent/region"
 	"github.com/entshard/entshard/shardkit/entgraph"
 )
 
@@ -39,6 +40,20 @@ func (_c *OrderCreate) SetMerchantID(v int64) *OrderCreate {
 func (_c *OrderCreate) SetNillableMerchantID(v *int64) *OrderCreate {
 	if v != nil {
 		_c.SetMerchantID(*v)
+	}
+	return _c
+}
+
+// SetRegionID sets the "region_id" field.
+func (_c *OrderCreate) SetRegionID(v int) *OrderCreate {
+	_c.mutation.SetRegionID(v)
+	return _c
+}
+
+// SetNillableRegionID sets the "region_id" field if the given value is not nil.
+func (_c *OrderCreate) SetNillableRegionID(v *int) *OrderCreate {
+	if v != nil {
+		_c.SetRegionID(*v)
 	}
 	return _c
 }
@@ -129,6 +144,11 @@ func (_c *OrderCreate) AddItems(v ...*OrderItem) *OrderCreate {
 // SetMerchant sets the "merchant" edge to the Merchant entity.
 func (_c *OrderCreate) SetMerchant(v *Merchant) *OrderCreate {
 	return _c.SetMerchantID(v.ID)
+}
+
+// SetRegion sets the "region" edge to the Region entity.
+func (_c *OrderCreate) SetRegion(v *Region) *OrderCreate {
+	return _c.SetRegionID(v.ID)
 }
 
 // Mutation returns the OrderMutation object of the builder.
@@ -227,7 +247,7 @@ func (_c *OrderCreate) sqlSave(ctx context.Context) (*Order, error) {
 		return nil, err
 	}
 	_node, _spec := _c.createSpec()
-	if err := entgraph.CreateNode(ctx, _c.driver, _spec, _node, (*Order).scanValues, (*Order).assignValues); err != nil {
+	if err := entgraph.CreateNode(ctx, _c.driver, _spec, _c.mutation, _node, (*Order).scanValues, (*Order).assignValues); err != nil {
 		if sqlgraph.IsConstraintError(err) {
 			err = &ConstraintError{msg: err.Error(), wrap: err}
 		}
@@ -306,6 +326,23 @@ func (_c *OrderCreate) createSpec() (*Order, *sqlgraph.CreateSpec) {
 			edge.Target.Nodes = append(edge.Target.Nodes, k)
 		}
 		_node.MerchantID = nodes[0]
+		_spec.Edges = append(_spec.Edges, edge)
+	}
+	if nodes := _c.mutation.RegionIDs(); len(nodes) > 0 {
+		edge := &sqlgraph.EdgeSpec{
+			Rel:     sqlgraph.M2O,
+			Inverse: false,
+			Table:   order.RegionTable,
+			Columns: []string{order.RegionColumn},
+			Bidi:    false,
+			Target: &sqlgraph.EdgeTarget{
+				IDSpec: sqlgraph.NewFieldSpec(region.FieldID, field.TypeInt),
+			},
+		}
+		for _, k := range nodes {
+			edge.Target.Nodes = append(edge.Target.Nodes, k)
+		}
+		_node.RegionID = nodes[0]
 		_spec.Edges = append(_spec.Edges, edge)
 	}
 	return _node, _spec

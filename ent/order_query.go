@@ -16,6 +16,7 @@ import (
 	"github.com/entshard/entshard/ent/order"
 	"github.com/entshard/entshard/ent/orderitem"
 	"github.com/entshard/entshard/ent/predicate"
+	"github.com/entshard/entshard/ent/region"
 	"github.com/entshard/entshard/shardkit/entgraph"
 )
 
@@ -28,6 +29,7 @@ type OrderQuery struct {
 	predicates   []predicate.Order
 	withItems    *OrderItemQuery
 	withMerchant *MerchantQuery
+	withRegion   *RegionQuery
 	// intermediate query (i.e. traversal path).
 	sql  *sql.Selector
 	path func(context.Context) (*sql.Selector, error)
@@ -100,6 +102,27 @@ func (_q *OrderQuery) QueryMerchant() *MerchantQuery {
 			sqlgraph.From(order.Table, order.FieldID, selector),
 			sqlgraph.To(merchant.Table, merchant.FieldID),
 			sqlgraph.Edge(sqlgraph.M2O, true, order.MerchantTable, order.MerchantColumn),
+		)
+		return entgraph.SetNeighbors(ctx, _q.driver, step)
+	}
+	return query
+}
+
+// QueryRegion chains the current query on the "region" edge.
+func (_q *OrderQuery) QueryRegion() *RegionQuery {
+	query := (&RegionClient{config: _q.config}).Query()
+	query.path = func(ctx context.Context) (fromU *sql.Selector, err error) {
+		if err := _q.prepareQuery(ctx); err != nil {
+			return nil, err
+		}
+		selector := _q.sqlQuery(ctx)
+		if err := selector.Err(); err != nil {
+			return nil, err
+		}
+		step := sqlgraph.NewStep(
+			sqlgraph.From(order.Table, order.FieldID, selector),
+			sqlgraph.To(region.Table, region.FieldID),
+			sqlgraph.Edge(sqlgraph.M2O, false, order.RegionTable, order.RegionColumn),
 		)
 		return entgraph.SetNeighbors(ctx, _q.driver, step)
 	}
@@ -300,6 +323,7 @@ func (_q *OrderQuery) Clone() *OrderQuery {
 		predicates:   append([]predicate.Order{}, _q.predicates...),
 		withItems:    _q.withItems.Clone(),
 		withMerchant: _q.withMerchant.Clone(),
+		withRegion:   _q.withRegion.Clone(),
 		// clone intermediate query.
 		sql:  _q.sql.Clone(),
 		path: _q.path,
@@ -325,6 +349,17 @@ func (_q *OrderQuery) WithMerchant(opts ...func(*MerchantQuery)) *OrderQuery {
 		opt(query)
 	}
 	_q.withMerchant = query
+	return _q
+}
+
+// WithRegion tells the query-builder to eager-load the nodes that are connected to
+// the "region" edge. The optional arguments are used to configure the query builder of the edge.
+func (_q *OrderQuery) WithRegion(opts ...func(*RegionQuery)) *OrderQuery {
+	query := (&RegionClient{config: _q.config}).Query()
+	for _, opt := range opts {
+		opt(query)
+	}
+	_q.withRegion = query
 	return _q
 }
 
@@ -406,9 +441,10 @@ func (_q *OrderQuery) sqlAll(ctx context.Context, hooks ...queryHook) ([]*Order,
 	var (
 		nodes       = []*Order{}
 		_spec       = _q.querySpec()
-		loadedTypes = [2]bool{
+		loadedTypes = [3]bool{
 			_q.withItems != nil,
 			_q.withMerchant != nil,
+			_q.withRegion != nil,
 		}
 	)
 	_spec.ScanValues = func(columns []string) ([]any, error) {
@@ -439,6 +475,12 @@ func (_q *OrderQuery) sqlAll(ctx context.Context, hooks ...queryHook) ([]*Order,
 	if query := _q.withMerchant; query != nil {
 		if err := _q.loadMerchant(ctx, query, nodes, nil,
 			func(n *Order, e *Merchant) { n.Edges.Merchant = e }); err != nil {
+			return nil, err
+		}
+	}
+	if query := _q.withRegion; query != nil {
+		if err := _q.loadRegion(ctx, query, nodes, nil,
+			func(n *Order, e *Region) { n.Edges.Region = e }); err != nil {
 			return nil, err
 		}
 	}
@@ -504,6 +546,35 @@ func (_q *OrderQuery) loadMerchant(ctx context.Context, query *MerchantQuery, no
 	}
 	return nil
 }
+func (_q *OrderQuery) loadRegion(ctx context.Context, query *RegionQuery, nodes []*Order, init func(*Order), assign func(*Order, *Region)) error {
+	ids := make([]int, 0, len(nodes))
+	nodeids := make(map[int][]*Order)
+	for i := range nodes {
+		fk := nodes[i].RegionID
+		if _, ok := nodeids[fk]; !ok {
+			ids = append(ids, fk)
+		}
+		nodeids[fk] = append(nodeids[fk], nodes[i])
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	query.Where(region.IDIn(ids...))
+	neighbors, err := query.All(ctx)
+	if err != nil {
+		return err
+	}
+	for _, n := range neighbors {
+		nodes, ok := nodeids[n.ID]
+		if !ok {
+			return fmt.Errorf(`unexpected foreign-key "region_id" returned %v`, n.ID)
+		}
+		for i := range nodes {
+			assign(nodes[i], n)
+		}
+	}
+	return nil
+}
 
 func (_q *OrderQuery) sqlCount(ctx context.Context) (int, error) {
 	_spec := _q.querySpec()
@@ -532,6 +603,9 @@ func (_q *OrderQuery) querySpec() *sqlgraph.QuerySpec {
 		}
 		if _q.withMerchant != nil {
 			_spec.Node.AddColumnOnce(order.FieldMerchantID)
+		}
+		if _q.withRegion != nil {
+			_spec.Node.AddColumnOnce(order.FieldRegionID)
 		}
 	}
 	if ps := _q.predicates; len(ps) > 0 {

@@ -14,6 +14,7 @@ import (
 	"github.com/entshard/entshard/ent/order"
 	"github.com/entshard/entshard/ent/orderitem"
 	"github.com/entshard/entshard/ent/predicate"
+	"github.com/entshard/entshard/ent/region"
 	"github.com/entshard/entshard/shardkit/entgraph"
 )
 
@@ -47,6 +48,26 @@ func (_u *OrderUpdate) SetNillableMerchantID(v *int64) *OrderUpdate {
 // ClearMerchantID clears the value of the "merchant_id" field.
 func (_u *OrderUpdate) ClearMerchantID() *OrderUpdate {
 	_u.mutation.ClearMerchantID()
+	return _u
+}
+
+// SetRegionID sets the "region_id" field.
+func (_u *OrderUpdate) SetRegionID(v int) *OrderUpdate {
+	_u.mutation.SetRegionID(v)
+	return _u
+}
+
+// SetNillableRegionID sets the "region_id" field if the given value is not nil.
+func (_u *OrderUpdate) SetNillableRegionID(v *int) *OrderUpdate {
+	if v != nil {
+		_u.SetRegionID(*v)
+	}
+	return _u
+}
+
+// ClearRegionID clears the value of the "region_id" field.
+func (_u *OrderUpdate) ClearRegionID() *OrderUpdate {
+	_u.mutation.ClearRegionID()
 	return _u
 }
 
@@ -140,6 +161,11 @@ func (_u *OrderUpdate) SetMerchant(v *Merchant) *OrderUpdate {
 	return _u.SetMerchantID(v.ID)
 }
 
+// SetRegion sets the "region" edge to the Region entity.
+func (_u *OrderUpdate) SetRegion(v *Region) *OrderUpdate {
+	return _u.SetRegionID(v.ID)
+}
+
 // Mutation returns the OrderMutation object of the builder.
 func (_u *OrderUpdate) Mutation() *OrderMutation {
 	return _u.mutation
@@ -169,6 +195,12 @@ func (_u *OrderUpdate) RemoveItems(v ...*OrderItem) *OrderUpdate {
 // ClearMerchant clears the "merchant" edge to the Merchant entity.
 func (_u *OrderUpdate) ClearMerchant() *OrderUpdate {
 	_u.mutation.ClearMerchant()
+	return _u
+}
+
+// ClearRegion clears the "region" edge to the Region entity.
+func (_u *OrderUpdate) ClearRegion() *OrderUpdate {
+	_u.mutation.ClearRegion()
 	return _u
 }
 
@@ -323,6 +355,35 @@ func (_u *OrderUpdate) sqlSave(ctx context.Context) (_node int, err error) {
 		}
 		_spec.Edges.Add = append(_spec.Edges.Add, edge)
 	}
+	if _u.mutation.RegionCleared() {
+		edge := &sqlgraph.EdgeSpec{
+			Rel:     sqlgraph.M2O,
+			Inverse: false,
+			Table:   order.RegionTable,
+			Columns: []string{order.RegionColumn},
+			Bidi:    false,
+			Target: &sqlgraph.EdgeTarget{
+				IDSpec: sqlgraph.NewFieldSpec(region.FieldID, field.TypeInt),
+			},
+		}
+		_spec.Edges.Clear = append(_spec.Edges.Clear, edge)
+	}
+	if nodes := _u.mutation.RegionIDs(); len(nodes) > 0 {
+		edge := &sqlgraph.EdgeSpec{
+			Rel:     sqlgraph.M2O,
+			Inverse: false,
+			Table:   order.RegionTable,
+			Columns: []string{order.RegionColumn},
+			Bidi:    false,
+			Target: &sqlgraph.EdgeTarget{
+				IDSpec: sqlgraph.NewFieldSpec(region.FieldID, field.TypeInt),
+			},
+		}
+		for _, k := range nodes {
+			edge.Target.Nodes = append(edge.Target.Nodes, k)
+		}
+		_spec.Edges.Add = append(_spec.Edges.Add, edge)
+	}
 	if _node, err = entgraph.UpdateNodes(ctx, _u.driver, _spec, _u.mutation); err != nil {
 		if _, ok := err.(*sqlgraph.NotFoundError); ok {
 			err = &NotFoundError{order.Label}
@@ -360,6 +421,26 @@ func (_u *OrderUpdateOne) SetNillableMerchantID(v *int64) *OrderUpdateOne {
 // ClearMerchantID clears the value of the "merchant_id" field.
 func (_u *OrderUpdateOne) ClearMerchantID() *OrderUpdateOne {
 	_u.mutation.ClearMerchantID()
+	return _u
+}
+
+// SetRegionID sets the "region_id" field.
+func (_u *OrderUpdateOne) SetRegionID(v int) *OrderUpdateOne {
+	_u.mutation.SetRegionID(v)
+	return _u
+}
+
+// SetNillableRegionID sets the "region_id" field if the given value is not nil.
+func (_u *OrderUpdateOne) SetNillableRegionID(v *int) *OrderUpdateOne {
+	if v != nil {
+		_u.SetRegionID(*v)
+	}
+	return _u
+}
+
+// ClearRegionID clears the value of the "region_id" field.
+func (_u *OrderUpdateOne) ClearRegionID() *OrderUpdateOne {
+	_u.mutation.ClearRegionID()
 	return _u
 }
 
@@ -453,6 +534,11 @@ func (_u *OrderUpdateOne) SetMerchant(v *Merchant) *OrderUpdateOne {
 	return _u.SetMerchantID(v.ID)
 }
 
+// SetRegion sets the "region" edge to the Region entity.
+func (_u *OrderUpdateOne) SetRegion(v *Region) *OrderUpdateOne {
+	return _u.SetRegionID(v.ID)
+}
+
 // Mutation returns the OrderMutation object of the builder.
 func (_u *OrderUpdateOne) Mutation() *OrderMutation {
 	return _u.mutation
@@ -482,6 +568,12 @@ func (_u *OrderUpdateOne) RemoveItems(v ...*OrderItem) *OrderUpdateOne {
 // ClearMerchant clears the "merchant" edge to the Merchant entity.
 func (_u *OrderUpdateOne) ClearMerchant() *OrderUpdateOne {
 	_u.mutation.ClearMerchant()
+	return _u
+}
+
+// ClearRegion clears the "region" edge to the Region entity.
+func (_u *OrderUpdateOne) ClearRegion() *OrderUpdateOne {
+	_u.mutation.ClearRegion()
 	return _u
 }
 
@@ -659,6 +751,35 @@ func (_u *OrderUpdateOne) sqlSave(ctx context.Context) (_node *Order, err error)
 			Bidi:    false,
 			Target: &sqlgraph.EdgeTarget{
 				IDSpec: sqlgraph.NewFieldSpec(merchant.FieldID, field.TypeInt64),
+			},
+		}
+		for _, k := range nodes {
+			edge.Target.Nodes = append(edge.Target.Nodes, k)
+		}
+		_spec.Edges.Add = append(_spec.Edges.Add, edge)
+	}
+	if _u.mutation.RegionCleared() {
+		edge := &sqlgraph.EdgeSpec{
+			Rel:     sqlgraph.M2O,
+			Inverse: false,
+			Table:   order.RegionTable,
+			Columns: []string{order.RegionColumn},
+			Bidi:    false,
+			Target: &sqlgraph.EdgeTarget{
+				IDSpec: sqlgraph.NewFieldSpec(region.FieldID, field.TypeInt),
+			},
+		}
+		_spec.Edges.Clear = append(_spec.Edges.Clear, edge)
+	}
+	if nodes := _u.mutation.RegionIDs(); len(nodes) > 0 {
+		edge := &sqlgraph.EdgeSpec{
+			Rel:     sqlgraph.M2O,
+			Inverse: false,
+			Table:   order.RegionTable,
+			Columns: []string{order.RegionColumn},
+			Bidi:    false,
+			Target: &sqlgraph.EdgeTarget{
+				IDSpec: sqlgraph.NewFieldSpec(region.FieldID, field.TypeInt),
 			},
 		}
 		for _, k := range nodes {

@@ -131,7 +131,7 @@ func (_c *OrderItemCreate) sqlSave(ctx context.Context) (*OrderItem, error) {
 		return nil, err
 	}
 	_node, _spec := _c.createSpec()
-	if err := entgraph.CreateNode(ctx, _c.driver, _spec, _node, (*OrderItem).scanValues, (*OrderItem).assignValues); err != nil {
+	if err := entgraph.CreateNode(ctx, _c.driver, _spec, _c.mutation, _node, (*OrderItem).scanValues, (*OrderItem).assignValues); err != nil {
 		if sqlgraph.IsConstraintError(err) {
 			err = &ConstraintError{msg: err.Error(), wrap: err}
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/entshard/entshard/ent/merchant"
 	"github.com/entshard/entshard/ent/order"
 	"github.com/entshard/entshard/ent/orderitem"
+	"github.com/entshard/entshard/ent/region"
 	"github.com/entshard/entshard/ent/schema"
 )
 
@@ -24,21 +25,21 @@ func init() {
 	orderFields := schema.Order{}.Fields()
 	_ = orderFields
 	// orderDescAmount is the schema descriptor for amount field.
-	orderDescAmount := orderFields[3].Descriptor()
+	orderDescAmount := orderFields[4].Descriptor()
 	// order.AmountValidator is a validator for the "amount" field. It is called by the builders before save.
 	order.AmountValidator = orderDescAmount.Validators[0].(func(int64) error)
 	// orderDescQuantity is the schema descriptor for quantity field.
-	orderDescQuantity := orderFields[4].Descriptor()
+	orderDescQuantity := orderFields[5].Descriptor()
 	// order.DefaultQuantity holds the default value on creation for the quantity field.
 	order.DefaultQuantity = orderDescQuantity.Default.(int)
 	// order.QuantityValidator is a validator for the "quantity" field. It is called by the builders before save.
 	order.QuantityValidator = orderDescQuantity.Validators[0].(func(int) error)
 	// orderDescNote is the schema descriptor for note field.
-	orderDescNote := orderFields[6].Descriptor()
+	orderDescNote := orderFields[7].Descriptor()
 	// order.DefaultNote holds the default value on creation for the note field.
 	order.DefaultNote = orderDescNote.Default.(string)
 	// orderDescCreatedAt is the schema descriptor for created_at field.
-	orderDescCreatedAt := orderFields[7].Descriptor()
+	orderDescCreatedAt := orderFields[8].Descriptor()
 	// order.DefaultCreatedAt holds the default value on creation for the created_at field.
 	order.DefaultCreatedAt = orderDescCreatedAt.Default.(func() time.Time)
 	orderitemFields := schema.OrderItem{}.Fields()
@@ -67,4 +68,14 @@ func init() {
 	orderitem.DefaultQuantity = orderitemDescQuantity.Default.(int)
 	// orderitem.QuantityValidator is a validator for the "quantity" field. It is called by the builders before save.
 	orderitem.QuantityValidator = orderitemDescQuantity.Validators[0].(func(int) error)
+	regionFields := schema.Region{}.Fields()
+	_ = regionFields
+	// regionDescName is the schema descriptor for name field.
+	regionDescName := regionFields[1].Descriptor()
+	// region.NameValidator is a validator for the "name" field. It is called by the builders before save.
+	region.NameValidator = regionDescName.Validators[0].(func(string) error)
+	// regionDescTaxRate is the schema descriptor for tax_rate field.
+	regionDescTaxRate := regionFields[2].Descriptor()
+	// region.DefaultTaxRate holds the default value on creation for the tax_rate field.
+	region.DefaultTaxRate = regionDescTaxRate.Default.(float64)
 }

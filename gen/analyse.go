@@ -9,9 +9,7 @@ import (
 	"strings"
 
 	entgen "entgo.io/ent/entc/gen"
-	"entgo.io/ent/schema/field"
 
-	"github.com/entshard/entshard/idgen"
 	"github.com/entshard/entshard/shardkit/shard"
 )
 
@@ -19,11 +17,12 @@ import (
 type typeInfo struct {
 	*entgen.Type
 	// Key is nil for a type that is not sharded.
-	Key    *entgen.Field
-	Parent *typeInfo
-	Gene   bool
-	Modulo int
-	Sorts  []sortInfo
+	Key       *entgen.Field
+	Parent    *typeInfo
+	Gene      bool
+	Broadcast bool
+	Modulo    int
+	Sorts     []sortInfo
 
 	annotation shard.Annotation
 	problems   []error
@@ -45,6 +44,9 @@ type termInfo struct {
 func analyse(g *entgen.Graph) ([]*typeInfo, error) {
 	if g.Storage.Name != "sql" {
 		return nil, fmt.Errorf("entshard: the storage is %s; use sql", g.Storage.Name)
+	}
+	if enabled, _ := g.FeatureEnabled(entgen.FeatureSchemaConfig.Name); enabled {
+		return nil, errors.New("entshard: the feature sql/schemaconfig names databases, which the nodes' DSNs do here; turn it off")
 	}
 	types, byType := make([]*typeInfo, len(g.Nodes)), map[*entgen.Type]*typeInfo{}
 	for i, n := range g.Nodes {
@@ -88,6 +90,10 @@ func (t *typeInfo) readAnnotation(byType map[*entgen.Type]*typeInfo) {
 		return
 	case len(a.Keys)+len(a.Parents) > 1:
 		t.refuse("", "it is sharded by each of %q; keep one shard.Key or shard.BoundTo, counting those of mixins", slices.Concat(a.Keys, a.Parents))
+	case a.Broadcast && len(a.Keys)+len(a.Parents) > 0:
+		t.refuse("", "it is both sharded and broadcast; keep one")
+	case a.Broadcast && t.IsEdgeSchema():
+		t.refuse("", "the type behind Through cannot be broadcast; drop Through and use its two edges")
 	case len(a.Keys) == 1:
 		t.Key = t.field(a.Keys[0], "shard.Key")
 	case len(a.Parents) == 1:
@@ -97,7 +103,7 @@ func (t *typeInfo) readAnnotation(byType map[*entgen.Type]*typeInfo) {
 	case len(a.Modulos) > 0:
 		t.refuse("", `shard.Modulo needs a shard key; add shard.Key("<field>")`)
 	}
-	if t.Gene = a.Gene; t.HasOneFieldID() {
+	if t.Gene, t.Broadcast = a.Gene, a.Broadcast; t.HasOneFieldID() {
 		t.readSorts()
 	}
 }
@@ -175,6 +181,7 @@ func (t *typeInfo) readSorts() {
 		if last := len(s.Terms) - 1; last >= 0 && s.Terms[last].Field != t.ID {
 			s.Terms = append(s.Terms, termInfo{t.ID, s.Terms[last].Desc})
 		}
+		t.checkIndexWidth(s, annotation)
 		t.Sorts = append(t.Sorts, s)
 	}
 }
@@ -194,108 +201,24 @@ func (t *typeInfo) checkTerm(s sortInfo, f *entgen.Field, annotation string) {
 	}
 }
 
-func (t *typeInfo) checkSharding() {
-	t.checkKey()
-	t.checkID()
-	t.checkParent()
-	t.checkModulo()
-	t.checkUnique()
-	for _, e := range t.Edges {
-		if e.M2M() || e.Bidi {
-			t.refuse(e.Name, "the rows of a many-to-many or two-way edge would lie in several shards; model the link as a type of its own, with shard.BoundTo and an edge to each side")
-		}
+func (t *typeInfo) checkIndexWidth(s sortInfo, annotation string) {
+	var fields []*entgen.Field
+	for _, term := range s.Terms {
+		fields = append(fields, term.Field)
 	}
-	if t.IsEdgeSchema() {
-		t.refuse("", "the type behind Through cannot be sharded; drop Through and use its two edges")
+	if t.Key != nil && !slices.Contains(fields, t.Key) {
+		fields = append(fields, t.Key)
 	}
-}
-
-func (t *typeInfo) checkKey() {
-	key := t.Key
-	switch {
-	case kindOf(key) == "other":
-		t.refuse(key.Name, "a shard key is an integer, a string or a UUID, not %s; choose another field", key.Type)
-	case key.Optional || key.Nillable:
-		t.refuse(key.Name, "every row needs its shard key; remove Optional() and Nillable()")
-	case key != t.ID && !key.Immutable:
-		t.refuse(key.Name, "a shard key cannot change, as the row would have to move; add Immutable()")
-	case key == t.ID && !key.UserDefined:
-		t.refuse(key.Name, `a type keyed by its id must declare it; add field.Int64("id")`)
-	case key.HasValueScanner():
-		t.refuse(key.Name, "a shard key cannot use ValueScanner; let its Go type implement driver.Valuer and sql.Scanner")
-	case !indexable(key):
-		t.refuse(key.Name, "MySQL cannot index a shard key this long; give it MaxLen(%d) or less", maxIndexedLength)
-	case key.IsString() && !exactCollation(t.Type, key):
-		t.refuse(key.Name, `under its collation "Alice" can equal "alice", yet the two would be in different shards; give the field entsql.Annotation{Collation: "utf8mb4_bin"}`)
+	if s.noIndex || len(t.problems) > 0 {
+		return
 	}
-}
-
-func (t *typeInfo) checkID() {
-	switch kind := t.ID.Type.Type; {
-	case t.ID.HasValueScanner():
-		t.refuse("id", "the id of a sharded type cannot use ValueScanner; let its Go type implement driver.Valuer and sql.Scanner")
-	case t.Gene && (!t.ID.UserDefined || kind != field.TypeInt64 && kind != field.TypeUUID):
-		t.refuse("id", `shard.GeneID needs 64 bits or a UUID, not %s; declare field.Int64("id") or field.UUID("id", uuid.UUID{})`, t.ID.Type)
-	case !t.ID.UserDefined && !t.MakesIDs():
-		t.refuse("id", `tables cannot share an auto-increment, and %s is too small for a generated ID; declare field.Int64("id")`, t.ID.Type)
+	const slotBytes = 2
+	width := slotBytes
+	for _, f := range fields {
+		width += indexBytes(f)
 	}
-}
-
-func (t *typeInfo) checkParent() {
-	parent := t.Parent
-	switch {
-	case parent == nil:
-	case t.descendsFromItself():
-		t.refuse(t.Key.Name, "shard.BoundTo leads in a circle; give the topmost type a shard.Key")
-	case len(parent.problems) > 0:
-	case parent.Key == nil:
-		t.refuse(t.Key.Name, "it is bound to %s, which is not sharded; give %[1]s a shard.Key, or use shard.Key(%q) here", parent.Name, t.Key.Name)
-	case !parent.RoutesByID():
-		t.refuse(t.Key.Name, "it is bound to %s, whose ID does not tell its shard; add shard.GeneID() to %[1]s", parent.Name)
-	}
-}
-
-func (t *typeInfo) descendsFromItself() bool {
-	seen := map[*typeInfo]bool{}
-	for ancestor := t.Parent; ancestor != nil && !seen[ancestor]; ancestor = ancestor.Parent {
-		seen[ancestor] = true
-	}
-	return seen[t]
-}
-
-func (t *typeInfo) checkModulo() {
-	switch modulos := t.annotation.Modulos; {
-	case len(modulos) == 0:
-	case len(modulos) > 1:
-		t.refuse(t.Key.Name, "shard.Modulo stands twice; keep one")
-	case modulos[0] < 1 || modulos[0] > idgen.Genes:
-		t.refuse(t.Key.Name, "shard.Modulo(%d): give 1 to %d slots", modulos[0], idgen.Genes)
-	case t.Parent != nil || t.Gene && t.Key == t.ID:
-		t.refuse(t.Key.Name, "its slot comes from a gene or a parent; remove shard.Modulo")
-	case kindOf(t.Key) != "integer":
-		t.refuse(t.Key.Name, "shard.Modulo needs an integer key; remove it to hash the key")
-	default:
-		t.Modulo = modulos[0]
-	}
-}
-
-// checkUnique refuses uniqueness that each table could enforce only for itself.
-func (t *typeInfo) checkUnique() {
-	const problem = "each table would keep this unique only among its own rows; "
-	for _, f := range t.Fields {
-		if f.Unique && f != t.Key {
-			t.refuse(f.Name, problem+"replace Unique() with index.Fields(%q, %q).Unique()", t.Key.Name, f.Name)
-		}
-	}
-	for _, index := range t.Indexes {
-		confined := slices.Contains(index.Columns, t.Key.StorageKey()) || t.Gene && slices.Contains(index.Columns, t.ID.StorageKey())
-		if index.Unique && !confined {
-			t.refuse(strings.Join(index.Columns, "+"), problem+"add %q to the index", t.Key.Name)
-		}
-	}
-	for _, e := range t.Edges {
-		if e.O2O() && e.OwnFK() && e.Field() != t.Key {
-			t.refuse(e.Name, problem+"bind the type with shard.BoundTo(%q), or let the other side have many", e.Name)
-		}
+	if width > maxIndexBytes && !slices.ContainsFunc(fields, func(f *entgen.Field) bool { return !indexable(f) }) {
+		widest := slices.MaxFunc(fields, func(a, b *entgen.Field) int { return indexBytes(a) - indexBytes(b) })
+		t.refuse(widest.Name, "%s: with the key and the id its index would take %d bytes, and MySQL allows %d; give the strings a smaller MaxLen, or add shard.NoIndex()", annotation, width, maxIndexBytes)
 	}
 }

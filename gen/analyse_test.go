@@ -108,6 +108,9 @@ func TestWrongAnnotationsNameTheTypeTheFieldAndTheRemedy(t *testing.T) {
 		{keyed(field.String("pin").Sensitive(), shard.Sort("a", shard.Asc("pin"))), nil, "Order.pin", "sort by another"},
 		{keyed(field.Bytes("b"), shard.Sort("a", shard.Asc("b"))), nil, "Order.b", "shard.NoIndex()"},
 
+		{parts{field.String("u").Immutable(), field.String("a"), field.String("b").MaxLen(256), shard.Key("u"), shard.Sort("s", shard.Asc("a"), shard.Asc("b"))}, nil, "Order.b", "a smaller MaxLen"},
+		{keyed(shard.Broadcast()), nil, "Order", "both sharded and broadcast"},
+
 		{keyed(field.String("no").Unique()), nil, "Order.no", `index.Fields("user_id", "no").Unique()`},
 		{keyed(field.String("no"), index.Fields("no").Unique()), nil, "Order.no", `add "user_id" to the index`},
 		{keyed(items), parts{edge.From("orders", Order.Type).Ref("items")}, "Order.items", "a type of its own"},

@@ -3,14 +3,18 @@ package gen
 import (
 	"cmp"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"entgo.io/ent/dialect"
 	entgen "entgo.io/ent/entc/gen"
 )
 
-// maxIndexedLength is the most utf8mb4 characters in an InnoDB index.
-const maxIndexedLength = 768
+// An InnoDB index holds this many bytes, and a utf8mb4 character takes four.
+const (
+	maxIndexBytes    = 3072
+	maxIndexedLength = maxIndexBytes / 4
+)
 
 // kindOf returns the field's model.Kind.
 func kindOf(f *entgen.Field) string {
@@ -35,6 +39,28 @@ func indexable(f *entgen.Field) bool {
 	return !f.IsBytes() && (!f.IsString() || f.Column().Size <= maxIndexedLength)
 }
 
+var sizedType = regexp.MustCompile(`^(?:var)?(char|binary)\s*\(\s*(\d+)`)
+
+// indexBytes returns the most bytes that the field takes in an index.
+func indexBytes(f *entgen.Field) int {
+	declared := sizedType.FindStringSubmatch(mysqlType(f))
+	switch {
+	case declared != nil:
+		size, _ := strconv.Atoi(declared[2])
+		if declared[1] == "binary" {
+			return size
+		}
+		return 4 * size
+	case f.IsString() && mysqlType(f) == "":
+		return 4 * int(cmp.Or(f.Column().Size, 255))
+	case f.IsUUID():
+		return 4 * 36
+	case f.IsOther() || f.IsString():
+		return 30 // the widest decimal
+	}
+	return 8
+}
+
 var collateClause = regexp.MustCompile(`collate[ =]+(\w+)`)
 
 // exactCollation reports whether a string field equals only its own bytes, trailing spaces apart.
@@ -48,4 +74,40 @@ func exactCollation(t *entgen.Type, f *entgen.Field) bool {
 	}
 	collation = strings.ToLower(collation)
 	return collation == "" || collation == "binary" || strings.HasSuffix(collation, "_bin")
+}
+
+// A measured is a field as package aggregate takes it.
+type measured struct {
+	*entgen.Field
+	// Sum is the Go type of its sum, if it has one.
+	Sum     string
+	Decimal bool
+	Scale   string
+}
+
+var decimalType = regexp.MustCompile(`^(?:decimal|numeric|dec|fixed)\b\s*(?:\(\s*\d+\s*,\s*(\d+))?`)
+
+// Measured returns the fields whose values can be compared, and scanned by their Go type alone.
+func (t *typeInfo) Measured() (fields []measured) {
+	for _, f := range t.allFields() {
+		if f.IsJSON() || f.HasValueScanner() {
+			continue
+		}
+		m, kind := measured{Field: f}, f.Type.Type
+		switch decimal := decimalType.FindStringSubmatch(mysqlType(f)); {
+		case f == t.ID || f == t.Key || f.IsEdgeField():
+		case decimal != nil:
+			if m.Sum, m.Decimal, m.Scale = f.Type.String(), true, cmp.Or(decimal[1], "0"); kind.Float() && !f.HasGoType() {
+				m.Sum = "float64"
+			}
+		case kind.Float():
+			m.Sum = "float64"
+		case kind.Integer() && strings.HasPrefix(kind.String(), "uint"):
+			m.Sum = "uint64"
+		case kind.Integer():
+			m.Sum = "int64"
+		}
+		fields = append(fields, m)
+	}
+	return fields
 }

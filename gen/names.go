@@ -3,6 +3,7 @@ package gen
 import (
 	"cmp"
 	"go/token"
+	"go/types"
 	"slices"
 	"strings"
 
@@ -42,8 +43,8 @@ func (t *typeInfo) KeyName() string {
 // KeyParam is the key's name as a parameter.
 func (t *typeInfo) KeyParam() string {
 	name := camel(entSnake(t.Key.Name))
-	taken := []string{"ctx", "cursor", "size", "ids", "r", "v", "fn", "ent", "sql", "repokit", t.Package()}
-	if !token.IsIdentifier(name) || slices.Contains(taken, name) {
+	taken := []string{"ctx", "cursor", "size", "ids", "r", "v", "work", "ent", "entgraph", "repokit", t.Package()}
+	if !token.IsIdentifier(name) || slices.Contains(taken, name) || types.Universe.Lookup(name) != nil || strings.HasPrefix(t.ID.Type.String(), name+".") {
 		return "shardKey"
 	}
 	return name

@@ -66,6 +66,14 @@ func (o *output) Repos() []*typeInfo {
 	return slices.DeleteFunc(slices.Clone(o.types), func(t *typeInfo) bool { return !t.HasOneFieldID() })
 }
 
+// Aggregate is the name under which package aggregate is imported, beside the packages of the types.
+func (o *output) Aggregate() string {
+	if slices.ContainsFunc(o.types, func(t *typeInfo) bool { return t.Package() == "aggregate" }) {
+		return "shardAggregate"
+	}
+	return "aggregate"
+}
+
 // OtherTables returns the tables and views that have no repository.
 func (o *output) OtherTables() (names []string) {
 	for _, t := range o.types {
@@ -88,8 +96,8 @@ type page struct {
 	Header, Package, Ent string
 	Imports              []string
 	// The rest is set for a type's file.
-	Type           *typeInfo
-	Create, Update entBuilder
+	Type                       *typeInfo
+	Create, Update, UpdateMany entBuilder
 }
 
 func (o *output) write() error {
@@ -147,6 +155,9 @@ func (o *output) render() (map[string][]byte, error) {
 			return nil, err
 		}
 		if p.Update, err = readBuilder(t.entFile("update"), t.UpdateOneName(), t.Name+"Update", hidden); err != nil {
+			return nil, err
+		}
+		if p.UpdateMany, err = readBuilder(t.entFile("update"), t.UpdateName(), t.Name+"UpdateMany", hidden); err != nil {
 			return nil, err
 		}
 		p.Type, p.Imports = t, slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.Create.imports, p.Update.imports))))

@@ -2,16 +2,20 @@ package gen
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"go/format"
+	"go/parser"
+	"go/token"
 	"os"
 	"path/filepath"
 	"regexp"
 
 	entgen "entgo.io/ent/entc/gen"
+	"golang.org/x/tools/go/ast/astutil"
 )
 
-const runtimePath = "github.com/entshard/entshard/shardkit"
+const entgraphPath = "github.com/entshard/entshard/shardkit/entgraph"
 
 // A rewrite changes a call in ent's generated code.
 type rewrite struct {
@@ -31,13 +35,13 @@ var (
 		{regexp.MustCompile(`fromV = sqlgraph\.Neighbors\((\w+)\.driver\.Dialect\(\), step\)\s+return fromV, nil`), "return entgraph.Neighbors(ctx, c.driver, step, $1)"},
 		{regexp.MustCompile(`query\.path = func\(context\.Context\)`), "query.path = func(ctx context.Context)"},
 	}
-	createCall = regexp.MustCompile(`sqlgraph\.CreateNode\((ctx, \w+\.driver, _spec)\)`)
+	createCall = regexp.MustCompile(`sqlgraph\.CreateNode\((ctx, (\w+)\.driver, _spec)\)`)
 	batchCall  = regexp.MustCompile(`sqlgraph\.BatchCreate\((ctx, \w+\.driver, spec)\)`)
 )
 
 // reroute points ent's generated code at package entgraph.
 func reroute(g *entgen.Graph, types []*typeInfo) error {
-	var clientRewrites []rewrite
+	var clientRewrites, mutationRewrites []rewrite
 	for _, t := range types {
 		methods := fmt.Sprintf("(*%s).scanValues, (*%[1]s).assignValues", t.Name)
 		kinds := []string{"query", "create", "update", "delete"}
@@ -46,21 +50,31 @@ func reroute(g *entgen.Graph, types []*typeInfo) error {
 		}
 		for _, kind := range kinds {
 			err := rewriteFile(t.entFile(kind),
-				rewrite{createCall, "entgraph.CreateNode($1, _node, " + methods + ")"},
+				rewrite{createCall, "entgraph.CreateNode($1, $2.mutation, _node, " + methods + ")"},
 				rewrite{batchCall, "entgraph.BatchCreate($1, nodes, " + methods + ")"})
 			if err != nil {
 				return err
 			}
 		}
 		if t.NeedsKey() {
-			// An entity's own Update must say which key its row has.
+			// Where ent finds a row by its ID alone, it must also use the key.
+			key := fmt.Sprintf("entgraph.Key(%s.%s, $1.%s)", t.Package(), t.Key.Constant(), t.Key.StructField())
 			clientRewrites = append(clientRewrites, rewrite{
 				regexp.MustCompile(`mutation := new` + t.MutationName() + `\(c\.config, OpUpdateOne, with` + t.Name + `\((\w+)\)\)`),
-				fmt.Sprintf("$0\nif entgraph.Routed(c.driver) {\nmutation.Where(sql.FieldEQ(%s.%s, $1.%s))\n}", t.Package(), t.Key.Constant(), t.Key.StructField()),
+				"$0\nif entgraph.Routed(c.driver) {\nmutation.Where(" + key + ")\n}",
+			}, rewrite{
+				regexp.MustCompile(`\) DeleteOne\((\w+) \*` + t.Name + `\) \*\w+ \{`),
+				"$0\nif entgraph.Routed(c.driver) {\nreturn c.DeleteOneID($1.ID).Where(" + key + ")\n}",
+			})
+			mutationRewrites = append(mutationRewrites, rewrite{
+				regexp.MustCompile(`(m\.Client\(\)\.` + t.Name + `)\.Get\(ctx, id\)`),
+				"$1.Query().Where(" + t.Package() + ".ID(id), entgraph.SameKey(m.predicates)).Only(ctx)",
 			})
 		}
 	}
-	return rewriteFile(filepath.Join(g.Target, "client.go"), clientRewrites...)
+	return errors.Join(
+		rewriteFile(filepath.Join(g.Target, "client.go"), clientRewrites...),
+		rewriteFile(filepath.Join(g.Target, "mutation.go"), mutationRewrites...))
 }
 
 func (t *typeInfo) entFile(kind string) string {
@@ -81,10 +95,15 @@ func rewriteFile(path string, own ...rewrite) error {
 	if !bytes.Contains(source, []byte("entgraph.")) {
 		return nil
 	}
-	const anchor = `"entgo.io/ent/dialect/sql/sqlgraph"` + "\n"
-	source = bytes.Replace(source, []byte(anchor), []byte(anchor+`"`+runtimePath+`/entgraph"`+"\n"), 1)
-	if source, err = format.Source(source); err != nil {
-		return fmt.Errorf("entshard: %s: %w", path, err)
+	files := token.NewFileSet()
+	file, err := parser.ParseFile(files, path, source, parser.ParseComments)
+	if err != nil {
+		return fmt.Errorf("entshard: %w", err)
 	}
-	return os.WriteFile(path, source, fileMode)
+	astutil.AddImport(files, file, entgraphPath)
+	var formatted bytes.Buffer
+	if err := format.Node(&formatted, files, file); err != nil {
+		return err
+	}
+	return os.WriteFile(path, formatted.Bytes(), fileMode)
 }

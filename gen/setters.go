@@ -90,8 +90,10 @@ func (t *typeInfo) hiddenSetters(all []*typeInfo) (hidden []string) {
 		hidden = append(hidden, "SetID", "SetNillableID")
 	}
 	for _, e := range t.Edges {
-		toSharded := slices.ContainsFunc(all, func(other *typeInfo) bool { return other.Type == e.Type && other.Key != nil })
-		if isKey := t.Key != nil && e.Field() == t.Key; isKey || !e.OwnFK() && (t.Key != nil || toSharded) {
+		writesElsewhere := slices.ContainsFunc(all, func(other *typeInfo) bool {
+			return other.Type == e.Type && (other.Key != nil || other.Broadcast && !e.M2M())
+		})
+		if isKey := t.Key != nil && e.Field() == t.Key; isKey || !e.OwnFK() && (t.Key != nil || writesElsewhere) {
 			name := e.StructField()
 			hidden = append(hidden, e.MutationSet(), e.MutationAdd(), e.MutationClear(), e.MutationRemove(), "Set"+name, "Add"+name, "Remove"+name, "SetNillable"+name+"ID")
 		}

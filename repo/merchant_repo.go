@@ -4,23 +4,21 @@ package repo
 
 import (
 	"context"
+	"iter"
 
 	ent "github.com/entshard/entshard/ent"
 	"github.com/entshard/entshard/ent/predicate"
 	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/aggregate"
 	"github.com/entshard/entshard/shardkit/repokit"
 )
 
 // MerchantRepo reads and writes Merchant rows, which are in one table.
-type MerchantRepo struct {
-	MerchantView
-	cluster *repokit.Cluster
-	client  *ent.Client
-}
+type MerchantRepo struct{ MerchantView }
 
 func newMerchantRepo(cluster *repokit.Cluster, client *ent.Client) *MerchantRepo {
 	view := repokit.NewView[ent.Merchant, *ent.MerchantQuery, predicate.Merchant](typeMerchant, client.Merchant.Query, func(e *ent.Merchant) any { return e.ID })
-	return &MerchantRepo{MerchantView{view}, cluster, client}
+	return &MerchantRepo{MerchantView{view, cluster, client}}
 }
 
 // Use adds hooks to this type. Call it before the first query.
@@ -36,6 +34,20 @@ func (r *MerchantRepo) Locate(ctx context.Context) (shardkit.Location, error) {
 	return repokit.Locate(ctx, r.cluster, typeMerchant, nil)
 }
 
+// Tx runs work in a transaction on the node of the table. It commits if work returns nil, and else rolls back.
+func (r *MerchantRepo) Tx(ctx context.Context, work func(tx *Tx) error) error {
+	return withTx(ctx, r.cluster, r.client, typeMerchant, nil, work)
+}
+
+// MerchantFields has the fields of Merchant for package aggregate.
+var MerchantFields = struct {
+	ID   aggregate.Field[ent.Merchant, int64]
+	Name aggregate.Field[ent.Merchant, string]
+}{
+	ID:   aggregate.NewField[ent.Merchant, int64]("id"),
+	Name: aggregate.NewField[ent.Merchant, string]("name"),
+}
+
 // MerchantSort is a declared order of Merchant rows.
 type MerchantSort int
 
@@ -47,17 +59,33 @@ const (
 
 // MerchantView is a filter and a sort over Merchant rows. It is immutable, and may be shared.
 type MerchantView struct {
-	view repokit.View[ent.Merchant, *ent.MerchantQuery, predicate.Merchant]
+	view    repokit.View[ent.Merchant, *ent.MerchantQuery, predicate.Merchant]
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Where returns the view of the rows that also meet the predicates.
 func (v MerchantView) Where(predicates ...predicate.Merchant) MerchantView {
-	return MerchantView{v.view.Where(predicates...)}
+	v.view = v.view.Where(predicates...)
+	return v
 }
 
 // SortBy returns the view in another order.
 func (v MerchantView) SortBy(sort MerchantSort) MerchantView {
-	return MerchantView{v.view.SortBy(int(sort))}
+	v.view = v.view.SortBy(int(sort))
+	return v
+}
+
+// WithOrders returns the view whose entities come with the orders edge loaded.
+func (v MerchantView) WithOrders(opts ...func(*ent.OrderQuery)) MerchantView {
+	v.view = v.view.With(func(q *ent.MerchantQuery) { q.WithOrders(opts...) })
+	return v
+}
+
+// ForUpdate returns the view whose reads lock their rows until the transaction ends.
+func (v MerchantView) ForUpdate() MerchantView {
+	v.view = v.view.ForUpdate()
+	return v
 }
 
 // Get returns the row with an ID, from one table. With none, ent.IsNotFound holds for the error.
@@ -80,18 +108,32 @@ func (v MerchantView) AdminPage(ctx context.Context, offset, size int) (shardkit
 	return v.view.AdminPage(ctx, offset, size)
 }
 
+// All yields every row in order, in constant memory. It holds no connection while the loop's body runs.
+func (v MerchantView) All(ctx context.Context) iter.Seq2[*ent.Merchant, error] {
+	return v.view.All(ctx)
+}
+
+// First returns the first row. With none, ent.IsNotFound holds for the error.
+func (v MerchantView) First(ctx context.Context) (*ent.Merchant, error) { return v.view.First(ctx) }
+
+// Exist reports whether there is a row.
+func (v MerchantView) Exist(ctx context.Context) (bool, error) { return v.view.Exist(ctx) }
+
+// Tally is how package aggregate reads the view.
+func (v MerchantView) Tally() repokit.Tally[ent.Merchant] { return v.view.Tally() }
+
 // Count returns the number of rows.
 func (v MerchantView) Count(ctx context.Context) (int, error) { return v.view.Count(ctx) }
 
 // MerchantCreate builds a new Merchant.
 type MerchantCreate struct {
 	builder *ent.MerchantCreate
-	cluster *repokit.Cluster
+	repo    *MerchantRepo
 }
 
 // Create returns a builder for a new row.
 func (r *MerchantRepo) Create() *MerchantCreate {
-	return &MerchantCreate{r.client.Merchant.Create(), r.cluster}
+	return &MerchantCreate{r.client.Merchant.Create(), r}
 }
 
 // CreateBulk stores new rows and returns them in the same order. A failure in the databases is a
@@ -112,6 +154,21 @@ func (b *MerchantCreate) Save(ctx context.Context) (*ent.Merchant, error) { retu
 // Exec stores the row.
 func (b *MerchantCreate) Exec(ctx context.Context) error { return b.ready().Exec(ctx) }
 
+// SaveOrGet stores the row, unless one of the same key has its ID or unique values: then it returns that
+// one, unchanged. A duplicate that the rules hide is a constraint error.
+func (b *MerchantCreate) SaveOrGet(ctx context.Context) (row *ent.Merchant, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, nil)
+}
+
+// Upsert is SaveOrGet that also changes an existing row, by the update that change builds.
+func (b *MerchantCreate) Upsert(ctx context.Context, change func(*MerchantUpdate)) (row *ent.Merchant, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.Merchant) (*ent.Merchant, error) {
+		update := b.repo.Update(e.ID)
+		change(update)
+		return update.Save(ctx)
+	})
+}
+
 func (b *MerchantCreate) ready() *ent.MerchantCreate {
 	return b.builder
 }
@@ -119,12 +176,13 @@ func (b *MerchantCreate) ready() *ent.MerchantCreate {
 // MerchantUpdate builds a change to one Merchant.
 type MerchantUpdate struct {
 	builder *ent.MerchantUpdateOne
-	repo    *MerchantRepo
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Update returns a builder for a change to the row with an ID.
 func (r *MerchantRepo) Update(id int64) *MerchantUpdate {
-	return &MerchantUpdate{r.client.Merchant.UpdateOneID(id), r}
+	return &MerchantUpdate{r.client.Merchant.UpdateOneID(id), r.cluster, r.client}
 }
 
 // Where makes the change depend on the predicates. If the row fails them, ent.IsNotFound holds for the error.
@@ -147,7 +205,7 @@ func (b *MerchantUpdate) Save(ctx context.Context) (*ent.Merchant, error) { retu
 
 // Exec is Save without the row, which takes one round trip where the type has no hooks.
 func (b *MerchantUpdate) Exec(ctx context.Context) error {
-	return b.ready().Exec(repokit.UpdateContext(ctx, b.repo.client.Merchant.Hooks()))
+	return b.ready().Exec(repokit.UpdateContext(ctx, b.client.Merchant.Hooks()))
 }
 
 func (b *MerchantUpdate) ready() *ent.MerchantUpdateOne {
@@ -157,4 +215,48 @@ func (b *MerchantUpdate) ready() *ent.MerchantUpdateOne {
 // Delete removes the row with an ID. With no such row, ent.IsNotFound holds for the error.
 func (r *MerchantRepo) Delete(ctx context.Context, id int64) error {
 	return r.client.Merchant.DeleteOneID(id).Exec(ctx)
+}
+
+// MerchantUpdateMany builds a change to the rows of a view.
+type MerchantUpdateMany struct {
+	builder *ent.MerchantUpdate
+	rows    repokit.Many[predicate.Merchant]
+	cluster *repokit.Cluster
+}
+
+// UpdateMany returns a builder for a change to all rows of the view.
+func (v MerchantView) UpdateMany() *MerchantUpdateMany {
+	rows := v.view.Many()
+	return &MerchantUpdateMany{v.client.Merchant.Update().Where(rows.Predicates()...), rows, v.cluster}
+}
+
+// SetName sets the "name" field.
+func (b *MerchantUpdateMany) SetName(v string) *MerchantUpdateMany { b.builder.SetName(v); return b }
+
+// SetNillableName sets the "name" field if the given value is not nil.
+func (b *MerchantUpdateMany) SetNillableName(v *string) *MerchantUpdateMany {
+	b.builder.SetNillableName(v)
+	return b
+}
+
+// Exec changes the rows in batches, and returns how many it matched, also after a failure.
+func (b *MerchantUpdateMany) Exec(ctx context.Context) (int, error) {
+	return b.rows.Exec(ctx, b.builder.Save)
+}
+
+// MerchantDeleteMany removes the rows of a view.
+type MerchantDeleteMany struct {
+	builder *ent.MerchantDelete
+	rows    repokit.Many[predicate.Merchant]
+}
+
+// DeleteMany returns a builder that removes all rows of the view.
+func (v MerchantView) DeleteMany() *MerchantDeleteMany {
+	rows := v.view.Many()
+	return &MerchantDeleteMany{v.client.Merchant.Delete().Where(rows.Predicates()...), rows}
+}
+
+// Exec removes the rows in batches, and returns how many, also after a failure.
+func (b *MerchantDeleteMany) Exec(ctx context.Context) (int, error) {
+	return b.rows.Exec(ctx, b.builder.Exec)
 }

@@ -4,25 +4,23 @@ package repo
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	ent "github.com/entshard/entshard/ent"
 	"github.com/entshard/entshard/ent/order"
 	"github.com/entshard/entshard/ent/predicate"
 	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/aggregate"
 	"github.com/entshard/entshard/shardkit/repokit"
 )
 
 // OrderRepo reads and writes Order rows, which are sharded by user_id.
-type OrderRepo struct {
-	OrderView
-	cluster *repokit.Cluster
-	client  *ent.Client
-}
+type OrderRepo struct{ OrderView }
 
 func newOrderRepo(cluster *repokit.Cluster, client *ent.Client) *OrderRepo {
 	view := repokit.NewView[ent.Order, *ent.OrderQuery, predicate.Order](typeOrder, client.Order.Query, func(e *ent.Order) any { return e.ID })
-	return &OrderRepo{OrderView{view}, cluster, client}
+	return &OrderRepo{OrderView{view, cluster, client}}
 }
 
 // Use adds hooks to this type. Call it before the first query.
@@ -38,6 +36,34 @@ func (r *OrderRepo) Locate(ctx context.Context, userID int64) (shardkit.Location
 	return repokit.Locate(ctx, r.cluster, typeOrder, userID)
 }
 
+// Tx runs work in a transaction on the node of a key. It commits if work returns nil, and else rolls back.
+func (r *OrderRepo) Tx(ctx context.Context, userID int64, work func(tx *Tx) error) error {
+	return withTx(ctx, r.cluster, r.client, typeOrder, userID, work)
+}
+
+// OrderFields has the fields of Order for package aggregate.
+var OrderFields = struct {
+	ID         aggregate.Field[ent.Order, int64]
+	UserID     aggregate.Field[ent.Order, int64]
+	MerchantID aggregate.Field[ent.Order, int64]
+	RegionID   aggregate.Field[ent.Order, int]
+	Amount     aggregate.Number[ent.Order, int64, int64]
+	Quantity   aggregate.Number[ent.Order, int, int64]
+	Status     aggregate.Field[ent.Order, order.Status]
+	Note       aggregate.Field[ent.Order, string]
+	CreatedAt  aggregate.Field[ent.Order, time.Time]
+}{
+	ID:         aggregate.NewField[ent.Order, int64]("id"),
+	UserID:     aggregate.NewField[ent.Order, int64]("user_id"),
+	MerchantID: aggregate.NewField[ent.Order, int64]("merchant_id"),
+	RegionID:   aggregate.NewField[ent.Order, int]("region_id"),
+	Amount:     aggregate.NewNumber[ent.Order, int64, int64]("amount"),
+	Quantity:   aggregate.NewNumber[ent.Order, int, int64]("quantity"),
+	Status:     aggregate.NewField[ent.Order, order.Status]("status"),
+	Note:       aggregate.NewField[ent.Order, string]("note"),
+	CreatedAt:  aggregate.NewField[ent.Order, time.Time]("created_at"),
+}
+
 // OrderSort is a declared order of Order rows.
 type OrderSort int
 
@@ -51,17 +77,51 @@ const (
 
 // OrderView is a filter and a sort over Order rows. It is immutable, and may be shared.
 type OrderView struct {
-	view repokit.View[ent.Order, *ent.OrderQuery, predicate.Order]
+	view    repokit.View[ent.Order, *ent.OrderQuery, predicate.Order]
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Where returns the view of the rows that also meet the predicates.
 func (v OrderView) Where(predicates ...predicate.Order) OrderView {
-	return OrderView{v.view.Where(predicates...)}
+	v.view = v.view.Where(predicates...)
+	return v
 }
 
 // SortBy returns the view in another order.
 func (v OrderView) SortBy(sort OrderSort) OrderView {
-	return OrderView{v.view.SortBy(int(sort))}
+	v.view = v.view.SortBy(int(sort))
+	return v
+}
+
+// ByUser returns the view of the rows that also have one of the keys. It reads only their tables.
+func (v OrderView) ByUser(keys ...int64) OrderView {
+	v.view = v.view.Keys(repokit.Values(keys)...)
+	return v
+}
+
+// WithItems returns the view whose entities come with the items edge loaded.
+func (v OrderView) WithItems(opts ...func(*ent.OrderItemQuery)) OrderView {
+	v.view = v.view.With(func(q *ent.OrderQuery) { q.WithItems(opts...) })
+	return v
+}
+
+// WithMerchant returns the view whose entities come with the merchant edge loaded.
+func (v OrderView) WithMerchant(opts ...func(*ent.MerchantQuery)) OrderView {
+	v.view = v.view.With(func(q *ent.OrderQuery) { q.WithMerchant(opts...) })
+	return v
+}
+
+// WithRegion returns the view whose entities come with the region edge loaded.
+func (v OrderView) WithRegion(opts ...func(*ent.RegionQuery)) OrderView {
+	v.view = v.view.With(func(q *ent.OrderQuery) { q.WithRegion(opts...) })
+	return v
+}
+
+// ForUpdate returns the view whose reads lock their rows until the transaction ends.
+func (v OrderView) ForUpdate() OrderView {
+	v.view = v.view.ForUpdate()
+	return v
 }
 
 // Get returns the row with an ID, from one table. With none, ent.IsNotFound holds for the error.
@@ -89,18 +149,30 @@ func (v OrderView) AdminPage(ctx context.Context, offset, size int) (shardkit.Pa
 	return v.view.AdminPage(ctx, offset, size)
 }
 
+// All yields every row in order, in constant memory. It holds no connection while the loop's body runs.
+func (v OrderView) All(ctx context.Context) iter.Seq2[*ent.Order, error] { return v.view.All(ctx) }
+
+// First returns the first row. With none, ent.IsNotFound holds for the error.
+func (v OrderView) First(ctx context.Context) (*ent.Order, error) { return v.view.First(ctx) }
+
+// Exist reports whether there is a row.
+func (v OrderView) Exist(ctx context.Context) (bool, error) { return v.view.Exist(ctx) }
+
+// Tally is how package aggregate reads the view.
+func (v OrderView) Tally() repokit.Tally[ent.Order] { return v.view.Tally() }
+
 // Count returns the number of rows.
 func (v OrderView) Count(ctx context.Context) (int, error) { return v.view.Count(ctx) }
 
 // OrderCreate builds a new Order.
 type OrderCreate struct {
 	builder *ent.OrderCreate
-	cluster *repokit.Cluster
+	repo    *OrderRepo
 }
 
 // Create returns a builder for a new row.
 func (r *OrderRepo) Create(userID int64) *OrderCreate {
-	return &OrderCreate{r.client.Order.Create().SetUserID(userID), r.cluster}
+	return &OrderCreate{r.client.Order.Create().SetUserID(userID), r}
 }
 
 // CreateBulk stores new rows and returns them in the same order. A failure in the databases is a
@@ -123,6 +195,15 @@ func (b *OrderCreate) SetMerchantID(v int64) *OrderCreate { b.builder.SetMerchan
 // SetNillableMerchantID sets the "merchant_id" field if the given value is not nil.
 func (b *OrderCreate) SetNillableMerchantID(v *int64) *OrderCreate {
 	b.builder.SetNillableMerchantID(v)
+	return b
+}
+
+// SetRegionID sets the "region_id" field.
+func (b *OrderCreate) SetRegionID(v int) *OrderCreate { b.builder.SetRegionID(v); return b }
+
+// SetNillableRegionID sets the "region_id" field if the given value is not nil.
+func (b *OrderCreate) SetNillableRegionID(v *int) *OrderCreate {
+	b.builder.SetNillableRegionID(v)
 	return b
 }
 
@@ -165,26 +246,45 @@ func (b *OrderCreate) SetNillableCreatedAt(v *time.Time) *OrderCreate {
 // SetMerchant sets the "merchant" edge to the Merchant entity.
 func (b *OrderCreate) SetMerchant(v *ent.Merchant) *OrderCreate { b.builder.SetMerchant(v); return b }
 
+// SetRegion sets the "region" edge to the Region entity.
+func (b *OrderCreate) SetRegion(v *ent.Region) *OrderCreate { b.builder.SetRegion(v); return b }
+
 // Save stores the row and returns it.
 func (b *OrderCreate) Save(ctx context.Context) (*ent.Order, error) { return b.ready().Save(ctx) }
 
 // Exec stores the row.
 func (b *OrderCreate) Exec(ctx context.Context) error { return b.ready().Exec(ctx) }
 
+// SaveOrGet stores the row, unless one of the same key has its ID or unique values: then it returns that
+// one, unchanged. A duplicate that the rules hide is a constraint error.
+func (b *OrderCreate) SaveOrGet(ctx context.Context) (row *ent.Order, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, nil)
+}
+
+// Upsert is SaveOrGet that also changes an existing row, by the update that change builds.
+func (b *OrderCreate) Upsert(ctx context.Context, change func(*OrderUpdate)) (row *ent.Order, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.Order) (*ent.Order, error) {
+		update := b.repo.Update(e.ID)
+		change(update)
+		return update.Save(ctx)
+	})
+}
+
 func (b *OrderCreate) ready() *ent.OrderCreate {
-	repokit.FixClock(b.cluster, b.builder.Mutation(), order.FieldCreatedAt, order.DefaultCreatedAt)
+	repokit.FixClock(b.repo.cluster, b.builder.Mutation(), order.FieldCreatedAt, order.DefaultCreatedAt)
 	return b.builder
 }
 
 // OrderUpdate builds a change to one Order.
 type OrderUpdate struct {
 	builder *ent.OrderUpdateOne
-	repo    *OrderRepo
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Update returns a builder for a change to the row with an ID.
 func (r *OrderRepo) Update(id int64) *OrderUpdate {
-	return &OrderUpdate{r.client.Order.UpdateOneID(id), r}
+	return &OrderUpdate{r.client.Order.UpdateOneID(id), r.cluster, r.client}
 }
 
 // Where makes the change depend on the predicates. If the row fails them, ent.IsNotFound holds for the error.
@@ -204,6 +304,18 @@ func (b *OrderUpdate) SetNillableMerchantID(v *int64) *OrderUpdate {
 
 // ClearMerchantID clears the value of the "merchant_id" field.
 func (b *OrderUpdate) ClearMerchantID() *OrderUpdate { b.builder.ClearMerchantID(); return b }
+
+// SetRegionID sets the "region_id" field.
+func (b *OrderUpdate) SetRegionID(v int) *OrderUpdate { b.builder.SetRegionID(v); return b }
+
+// SetNillableRegionID sets the "region_id" field if the given value is not nil.
+func (b *OrderUpdate) SetNillableRegionID(v *int) *OrderUpdate {
+	b.builder.SetNillableRegionID(v)
+	return b
+}
+
+// ClearRegionID clears the value of the "region_id" field.
+func (b *OrderUpdate) ClearRegionID() *OrderUpdate { b.builder.ClearRegionID(); return b }
 
 // SetAmount sets the "amount" field.
 func (b *OrderUpdate) SetAmount(v int64) *OrderUpdate { b.builder.SetAmount(v); return b }
@@ -247,15 +359,21 @@ func (b *OrderUpdate) SetNillableNote(v *string) *OrderUpdate { b.builder.SetNil
 // SetMerchant sets the "merchant" edge to the Merchant entity.
 func (b *OrderUpdate) SetMerchant(v *ent.Merchant) *OrderUpdate { b.builder.SetMerchant(v); return b }
 
+// SetRegion sets the "region" edge to the Region entity.
+func (b *OrderUpdate) SetRegion(v *ent.Region) *OrderUpdate { b.builder.SetRegion(v); return b }
+
 // ClearMerchant clears the "merchant" edge to the Merchant entity.
 func (b *OrderUpdate) ClearMerchant() *OrderUpdate { b.builder.ClearMerchant(); return b }
+
+// ClearRegion clears the "region" edge to the Region entity.
+func (b *OrderUpdate) ClearRegion() *OrderUpdate { b.builder.ClearRegion(); return b }
 
 // Save changes the row and returns it. With no such row, ent.IsNotFound holds for the error.
 func (b *OrderUpdate) Save(ctx context.Context) (*ent.Order, error) { return b.ready().Save(ctx) }
 
 // Exec is Save without the row, which takes one round trip where the type has no hooks.
 func (b *OrderUpdate) Exec(ctx context.Context) error {
-	return b.ready().Exec(repokit.UpdateContext(ctx, b.repo.client.Order.Hooks()))
+	return b.ready().Exec(repokit.UpdateContext(ctx, b.client.Order.Hooks()))
 }
 
 func (b *OrderUpdate) ready() *ent.OrderUpdateOne {
@@ -266,3 +384,131 @@ func (b *OrderUpdate) ready() *ent.OrderUpdateOne {
 func (r *OrderRepo) Delete(ctx context.Context, id int64) error {
 	return r.client.Order.DeleteOneID(id).Exec(ctx)
 }
+
+// OrderUpdateMany builds a change to the rows of a view.
+type OrderUpdateMany struct {
+	builder *ent.OrderUpdate
+	rows    repokit.Many[predicate.Order]
+	cluster *repokit.Cluster
+}
+
+// UpdateMany returns a builder for a change to all rows of the view.
+func (v OrderView) UpdateMany() *OrderUpdateMany {
+	rows := v.view.Many()
+	return &OrderUpdateMany{v.client.Order.Update().Where(rows.Predicates()...), rows, v.cluster}
+}
+
+// SetMerchantID sets the "merchant_id" field.
+func (b *OrderUpdateMany) SetMerchantID(v int64) *OrderUpdateMany {
+	b.builder.SetMerchantID(v)
+	return b
+}
+
+// SetNillableMerchantID sets the "merchant_id" field if the given value is not nil.
+func (b *OrderUpdateMany) SetNillableMerchantID(v *int64) *OrderUpdateMany {
+	b.builder.SetNillableMerchantID(v)
+	return b
+}
+
+// ClearMerchantID clears the value of the "merchant_id" field.
+func (b *OrderUpdateMany) ClearMerchantID() *OrderUpdateMany { b.builder.ClearMerchantID(); return b }
+
+// SetRegionID sets the "region_id" field.
+func (b *OrderUpdateMany) SetRegionID(v int) *OrderUpdateMany { b.builder.SetRegionID(v); return b }
+
+// SetNillableRegionID sets the "region_id" field if the given value is not nil.
+func (b *OrderUpdateMany) SetNillableRegionID(v *int) *OrderUpdateMany {
+	b.builder.SetNillableRegionID(v)
+	return b
+}
+
+// ClearRegionID clears the value of the "region_id" field.
+func (b *OrderUpdateMany) ClearRegionID() *OrderUpdateMany { b.builder.ClearRegionID(); return b }
+
+// SetAmount sets the "amount" field.
+func (b *OrderUpdateMany) SetAmount(v int64) *OrderUpdateMany { b.builder.SetAmount(v); return b }
+
+// SetNillableAmount sets the "amount" field if the given value is not nil.
+func (b *OrderUpdateMany) SetNillableAmount(v *int64) *OrderUpdateMany {
+	b.builder.SetNillableAmount(v)
+	return b
+}
+
+// AddAmount adds value to the "amount" field.
+func (b *OrderUpdateMany) AddAmount(v int64) *OrderUpdateMany { b.builder.AddAmount(v); return b }
+
+// SetQuantity sets the "quantity" field.
+func (b *OrderUpdateMany) SetQuantity(v int) *OrderUpdateMany { b.builder.SetQuantity(v); return b }
+
+// SetNillableQuantity sets the "quantity" field if the given value is not nil.
+func (b *OrderUpdateMany) SetNillableQuantity(v *int) *OrderUpdateMany {
+	b.builder.SetNillableQuantity(v)
+	return b
+}
+
+// AddQuantity adds value to the "quantity" field.
+func (b *OrderUpdateMany) AddQuantity(v int) *OrderUpdateMany { b.builder.AddQuantity(v); return b }
+
+// SetStatus sets the "status" field.
+func (b *OrderUpdateMany) SetStatus(v order.Status) *OrderUpdateMany {
+	b.builder.SetStatus(v)
+	return b
+}
+
+// SetNillableStatus sets the "status" field if the given value is not nil.
+func (b *OrderUpdateMany) SetNillableStatus(v *order.Status) *OrderUpdateMany {
+	b.builder.SetNillableStatus(v)
+	return b
+}
+
+// SetNote sets the "note" field.
+func (b *OrderUpdateMany) SetNote(v string) *OrderUpdateMany { b.builder.SetNote(v); return b }
+
+// SetNillableNote sets the "note" field if the given value is not nil.
+func (b *OrderUpdateMany) SetNillableNote(v *string) *OrderUpdateMany {
+	b.builder.SetNillableNote(v)
+	return b
+}
+
+// SetMerchant sets the "merchant" edge to the Merchant entity.
+func (b *OrderUpdateMany) SetMerchant(v *ent.Merchant) *OrderUpdateMany {
+	b.builder.SetMerchant(v)
+	return b
+}
+
+// SetRegion sets the "region" edge to the Region entity.
+func (b *OrderUpdateMany) SetRegion(v *ent.Region) *OrderUpdateMany { b.builder.SetRegion(v); return b }
+
+// ClearMerchant clears the "merchant" edge to the Merchant entity.
+func (b *OrderUpdateMany) ClearMerchant() *OrderUpdateMany { b.builder.ClearMerchant(); return b }
+
+// ClearRegion clears the "region" edge to the Region entity.
+func (b *OrderUpdateMany) ClearRegion() *OrderUpdateMany { b.builder.ClearRegion(); return b }
+
+// Exec changes the rows in batches, and returns how many it matched, also after a failure.
+func (b *OrderUpdateMany) Exec(ctx context.Context) (int, error) {
+	return b.rows.Exec(ctx, b.builder.Save)
+}
+
+// OrderDeleteMany removes the rows of a view.
+type OrderDeleteMany struct {
+	builder *ent.OrderDelete
+	rows    repokit.Many[predicate.Order]
+}
+
+// DeleteMany returns a builder that removes all rows of the view.
+func (v OrderView) DeleteMany() *OrderDeleteMany {
+	rows := v.view.Many()
+	return &OrderDeleteMany{v.client.Order.Delete().Where(rows.Predicates()...), rows}
+}
+
+// Exec removes the rows in batches, and returns how many, also after a failure.
+func (b *OrderDeleteMany) Exec(ctx context.Context) (int, error) {
+	return b.rows.Exec(ctx, b.builder.Exec)
+}
+
+// AllShards allows a change that no key or ID confines to some tables.
+func (b *OrderUpdateMany) AllShards() *OrderUpdateMany { b.rows.AllShards(); return b }
+
+// AllShards allows a delete that no key or ID confines to some tables.
+func (b *OrderDeleteMany) AllShards() *OrderDeleteMany { b.rows.AllShards(); return b }

@@ -4,23 +4,21 @@ package repo
 
 import (
 	"context"
+	"iter"
 
 	ent "github.com/entshard/entshard/ent"
 	"github.com/entshard/entshard/ent/predicate"
 	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/aggregate"
 	"github.com/entshard/entshard/shardkit/repokit"
 )
 
 // OrderItemRepo reads and writes OrderItem rows, which are kept with their Order.
-type OrderItemRepo struct {
-	OrderItemView
-	cluster *repokit.Cluster
-	client  *ent.Client
-}
+type OrderItemRepo struct{ OrderItemView }
 
 func newOrderItemRepo(cluster *repokit.Cluster, client *ent.Client) *OrderItemRepo {
 	view := repokit.NewView[ent.OrderItem, *ent.OrderItemQuery, predicate.OrderItem](typeOrderItem, client.OrderItem.Query, func(e *ent.OrderItem) any { return e.ID })
-	return &OrderItemRepo{OrderItemView{view}, cluster, client}
+	return &OrderItemRepo{OrderItemView{view, cluster, client}}
 }
 
 // Use adds hooks to this type. Call it before the first query.
@@ -36,6 +34,24 @@ func (r *OrderItemRepo) Locate(ctx context.Context, orderID int64) (shardkit.Loc
 	return repokit.Locate(ctx, r.cluster, typeOrderItem, orderID)
 }
 
+// Tx runs work in a transaction on the node of a key. It commits if work returns nil, and else rolls back.
+func (r *OrderItemRepo) Tx(ctx context.Context, orderID int64, work func(tx *Tx) error) error {
+	return withTx(ctx, r.cluster, r.client, typeOrderItem, orderID, work)
+}
+
+// OrderItemFields has the fields of OrderItem for package aggregate.
+var OrderItemFields = struct {
+	ID       aggregate.Field[ent.OrderItem, int64]
+	OrderID  aggregate.Field[ent.OrderItem, int64]
+	Sku      aggregate.Field[ent.OrderItem, string]
+	Quantity aggregate.Number[ent.OrderItem, int, int64]
+}{
+	ID:       aggregate.NewField[ent.OrderItem, int64]("id"),
+	OrderID:  aggregate.NewField[ent.OrderItem, int64]("order_id"),
+	Sku:      aggregate.NewField[ent.OrderItem, string]("sku"),
+	Quantity: aggregate.NewNumber[ent.OrderItem, int, int64]("quantity"),
+}
+
 // OrderItemSort is a declared order of OrderItem rows.
 type OrderItemSort int
 
@@ -47,17 +63,39 @@ const (
 
 // OrderItemView is a filter and a sort over OrderItem rows. It is immutable, and may be shared.
 type OrderItemView struct {
-	view repokit.View[ent.OrderItem, *ent.OrderItemQuery, predicate.OrderItem]
+	view    repokit.View[ent.OrderItem, *ent.OrderItemQuery, predicate.OrderItem]
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Where returns the view of the rows that also meet the predicates.
 func (v OrderItemView) Where(predicates ...predicate.OrderItem) OrderItemView {
-	return OrderItemView{v.view.Where(predicates...)}
+	v.view = v.view.Where(predicates...)
+	return v
 }
 
 // SortBy returns the view in another order.
 func (v OrderItemView) SortBy(sort OrderItemSort) OrderItemView {
-	return OrderItemView{v.view.SortBy(int(sort))}
+	v.view = v.view.SortBy(int(sort))
+	return v
+}
+
+// ByOrder returns the view of the rows that also have one of the keys. It reads only their tables.
+func (v OrderItemView) ByOrder(keys ...int64) OrderItemView {
+	v.view = v.view.Keys(repokit.Values(keys)...)
+	return v
+}
+
+// WithOrder returns the view whose entities come with the order edge loaded.
+func (v OrderItemView) WithOrder(opts ...func(*ent.OrderQuery)) OrderItemView {
+	v.view = v.view.With(func(q *ent.OrderItemQuery) { q.WithOrder(opts...) })
+	return v
+}
+
+// ForUpdate returns the view whose reads lock their rows until the transaction ends.
+func (v OrderItemView) ForUpdate() OrderItemView {
+	v.view = v.view.ForUpdate()
+	return v
 }
 
 // Get returns the row with an ID, from one table. With none, ent.IsNotFound holds for the error.
@@ -85,18 +123,32 @@ func (v OrderItemView) AdminPage(ctx context.Context, offset, size int) (shardki
 	return v.view.AdminPage(ctx, offset, size)
 }
 
+// All yields every row in order, in constant memory. It holds no connection while the loop's body runs.
+func (v OrderItemView) All(ctx context.Context) iter.Seq2[*ent.OrderItem, error] {
+	return v.view.All(ctx)
+}
+
+// First returns the first row. With none, ent.IsNotFound holds for the error.
+func (v OrderItemView) First(ctx context.Context) (*ent.OrderItem, error) { return v.view.First(ctx) }
+
+// Exist reports whether there is a row.
+func (v OrderItemView) Exist(ctx context.Context) (bool, error) { return v.view.Exist(ctx) }
+
+// Tally is how package aggregate reads the view.
+func (v OrderItemView) Tally() repokit.Tally[ent.OrderItem] { return v.view.Tally() }
+
 // Count returns the number of rows.
 func (v OrderItemView) Count(ctx context.Context) (int, error) { return v.view.Count(ctx) }
 
 // OrderItemCreate builds a new OrderItem.
 type OrderItemCreate struct {
 	builder *ent.OrderItemCreate
-	cluster *repokit.Cluster
+	repo    *OrderItemRepo
 }
 
 // Create returns a builder for a new row.
 func (r *OrderItemRepo) Create(orderID int64) *OrderItemCreate {
-	return &OrderItemCreate{r.client.OrderItem.Create().SetOrderID(orderID), r.cluster}
+	return &OrderItemCreate{r.client.OrderItem.Create().SetOrderID(orderID), r}
 }
 
 // CreateBulk stores new rows and returns them in the same order. A failure in the databases is a
@@ -133,6 +185,21 @@ func (b *OrderItemCreate) Save(ctx context.Context) (*ent.OrderItem, error) {
 // Exec stores the row.
 func (b *OrderItemCreate) Exec(ctx context.Context) error { return b.ready().Exec(ctx) }
 
+// SaveOrGet stores the row, unless one of the same key has its ID or unique values: then it returns that
+// one, unchanged. A duplicate that the rules hide is a constraint error.
+func (b *OrderItemCreate) SaveOrGet(ctx context.Context) (row *ent.OrderItem, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, nil)
+}
+
+// Upsert is SaveOrGet that also changes an existing row, by the update that change builds.
+func (b *OrderItemCreate) Upsert(ctx context.Context, change func(*OrderItemUpdate)) (row *ent.OrderItem, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.OrderItem) (*ent.OrderItem, error) {
+		update := b.repo.Update(e.ID)
+		change(update)
+		return update.Save(ctx)
+	})
+}
+
 func (b *OrderItemCreate) ready() *ent.OrderItemCreate {
 	return b.builder
 }
@@ -140,12 +207,13 @@ func (b *OrderItemCreate) ready() *ent.OrderItemCreate {
 // OrderItemUpdate builds a change to one OrderItem.
 type OrderItemUpdate struct {
 	builder *ent.OrderItemUpdateOne
-	repo    *OrderItemRepo
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Update returns a builder for a change to the row with an ID.
 func (r *OrderItemRepo) Update(id int64) *OrderItemUpdate {
-	return &OrderItemUpdate{r.client.OrderItem.UpdateOneID(id), r}
+	return &OrderItemUpdate{r.client.OrderItem.UpdateOneID(id), r.cluster, r.client}
 }
 
 // Where makes the change depend on the predicates. If the row fails them, ent.IsNotFound holds for the error.
@@ -182,7 +250,7 @@ func (b *OrderItemUpdate) Save(ctx context.Context) (*ent.OrderItem, error) {
 
 // Exec is Save without the row, which takes one round trip where the type has no hooks.
 func (b *OrderItemUpdate) Exec(ctx context.Context) error {
-	return b.ready().Exec(repokit.UpdateContext(ctx, b.repo.client.OrderItem.Hooks()))
+	return b.ready().Exec(repokit.UpdateContext(ctx, b.client.OrderItem.Hooks()))
 }
 
 func (b *OrderItemUpdate) ready() *ent.OrderItemUpdateOne {
@@ -193,3 +261,71 @@ func (b *OrderItemUpdate) ready() *ent.OrderItemUpdateOne {
 func (r *OrderItemRepo) Delete(ctx context.Context, id int64) error {
 	return r.client.OrderItem.DeleteOneID(id).Exec(ctx)
 }
+
+// OrderItemUpdateMany builds a change to the rows of a view.
+type OrderItemUpdateMany struct {
+	builder *ent.OrderItemUpdate
+	rows    repokit.Many[predicate.OrderItem]
+	cluster *repokit.Cluster
+}
+
+// UpdateMany returns a builder for a change to all rows of the view.
+func (v OrderItemView) UpdateMany() *OrderItemUpdateMany {
+	rows := v.view.Many()
+	return &OrderItemUpdateMany{v.client.OrderItem.Update().Where(rows.Predicates()...), rows, v.cluster}
+}
+
+// SetSku sets the "sku" field.
+func (b *OrderItemUpdateMany) SetSku(v string) *OrderItemUpdateMany { b.builder.SetSku(v); return b }
+
+// SetNillableSku sets the "sku" field if the given value is not nil.
+func (b *OrderItemUpdateMany) SetNillableSku(v *string) *OrderItemUpdateMany {
+	b.builder.SetNillableSku(v)
+	return b
+}
+
+// SetQuantity sets the "quantity" field.
+func (b *OrderItemUpdateMany) SetQuantity(v int) *OrderItemUpdateMany {
+	b.builder.SetQuantity(v)
+	return b
+}
+
+// SetNillableQuantity sets the "quantity" field if the given value is not nil.
+func (b *OrderItemUpdateMany) SetNillableQuantity(v *int) *OrderItemUpdateMany {
+	b.builder.SetNillableQuantity(v)
+	return b
+}
+
+// AddQuantity adds value to the "quantity" field.
+func (b *OrderItemUpdateMany) AddQuantity(v int) *OrderItemUpdateMany {
+	b.builder.AddQuantity(v)
+	return b
+}
+
+// Exec changes the rows in batches, and returns how many it matched, also after a failure.
+func (b *OrderItemUpdateMany) Exec(ctx context.Context) (int, error) {
+	return b.rows.Exec(ctx, b.builder.Save)
+}
+
+// OrderItemDeleteMany removes the rows of a view.
+type OrderItemDeleteMany struct {
+	builder *ent.OrderItemDelete
+	rows    repokit.Many[predicate.OrderItem]
+}
+
+// DeleteMany returns a builder that removes all rows of the view.
+func (v OrderItemView) DeleteMany() *OrderItemDeleteMany {
+	rows := v.view.Many()
+	return &OrderItemDeleteMany{v.client.OrderItem.Delete().Where(rows.Predicates()...), rows}
+}
+
+// Exec removes the rows in batches, and returns how many, also after a failure.
+func (b *OrderItemDeleteMany) Exec(ctx context.Context) (int, error) {
+	return b.rows.Exec(ctx, b.builder.Exec)
+}
+
+// AllShards allows a change that no key or ID confines to some tables.
+func (b *OrderItemUpdateMany) AllShards() *OrderItemUpdateMany { b.rows.AllShards(); return b }
+
+// AllShards allows a delete that no key or ID confines to some tables.
+func (b *OrderItemDeleteMany) AllShards() *OrderItemDeleteMany { b.rows.AllShards(); return b }

@@ -19,6 +19,7 @@ type Repo struct {
 	Merchant  *MerchantRepo
 	Order     *OrderRepo
 	OrderItem *OrderItemRepo
+	Region    *RegionRepo
 
 	cluster *repokit.Cluster
 	client  *ent.Client
@@ -26,7 +27,7 @@ type Repo struct {
 
 // Open connects to every node and reads the catalog. The options are ent's, less its Driver.
 func Open(ctx context.Context, cfg shardkit.Config, opts ...ent.Option) (*Repo, error) {
-	cluster, err := repokit.Open(ctx, cfg, description)
+	cluster, err := repokit.Open(ctx, cfg, schemaDescription)
 	if err != nil {
 		return nil, err
 	}
@@ -35,6 +36,7 @@ func Open(ctx context.Context, cfg shardkit.Config, opts ...ent.Option) (*Repo, 
 		Merchant:  newMerchantRepo(cluster, client),
 		Order:     newOrderRepo(cluster, client),
 		OrderItem: newOrderItemRepo(cluster, client),
+		Region:    newRegionRepo(cluster, client),
 		cluster:   cluster,
 		client:    client,
 	}, nil
@@ -54,3 +56,28 @@ func (r *Repo) Intercept(interceptors ...ent.Interceptor) { r.client.Intercept(i
 
 // Ent returns ent's own client over the same nodes. Each use of it is routed rightly or refused.
 func (r *Repo) Ent() *ent.Client { return r.client }
+
+// Tx is the repositories within one transaction, which is on one node. It is for one goroutine.
+type Tx struct {
+	Merchant  *MerchantRepo
+	Order     *OrderRepo
+	OrderItem *OrderItemRepo
+	Region    *RegionRepo
+
+	tx *ent.Tx
+}
+
+// Ent returns ent's own transaction, for its builders and commit hooks.
+func (tx *Tx) Ent() *ent.Tx { return tx.tx }
+
+func withTx(ctx context.Context, cluster *repokit.Cluster, client *ent.Client, t *repokit.Type, key any, work func(*Tx) error) error {
+	return repokit.Tx(ctx, cluster, t, key, client.Tx, func(tx *ent.Tx) error {
+		return work(&Tx{
+			Merchant:  newMerchantRepo(cluster, tx.Client()),
+			Order:     newOrderRepo(cluster, tx.Client()),
+			OrderItem: newOrderItemRepo(cluster, tx.Client()),
+			Region:    newRegionRepo(cluster, tx.Client()),
+			tx:        tx,
+		})
+	})
+}

@@ -7,12 +7,13 @@ import (
 	"github.com/entshard/entshard/shardkit/repokit"
 )
 
-var description = &repokit.Schema{
+var schemaDescription = &repokit.Schema{
 	Tables: migrate.Tables,
 	Types: []*repokit.Type{
 		typeMerchant,
 		typeOrder,
 		typeOrderItem,
+		typeRegion,
 	},
 }
 
@@ -44,6 +45,16 @@ var typeOrderItem = &repokit.Type{
 	Key:    repokit.Column{Field: "order_id", Name: "order_id", Kind: "integer"},
 	Parent: "orders",
 	Gene:   true,
+	Sorts: []repokit.Sort{
+		{Name: "id", Terms: []repokit.Term{{Column: "id", Desc: true}}},
+	},
+}
+
+var typeRegion = &repokit.Type{
+	Name:      "Region",
+	Table:     "regions",
+	ID:        repokit.Column{Field: "id", Name: "id", Kind: "integer"},
+	Broadcast: true,
 	Sorts: []repokit.Sort{
 		{Name: "id", Terms: []repokit.Term{{Column: "id", Desc: true}}},
 	},

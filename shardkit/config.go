@@ -2,6 +2,7 @@ package shardkit
 
 import (
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -51,7 +52,15 @@ type TypeConfig struct {
 // String leaves out the DSN, so that printing a Config shows no password.
 func (n NodeConfig) String() string { return n.Name }
 
-var nodeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
+// GoString leaves out the DSN too.
+func (n NodeConfig) GoString() string { return fmt.Sprintf("shardkit.NodeConfig{Name: %q}", n.Name) }
+
+// MarshalJSON leaves out the DSN too, as structured logs use it.
+func (n NodeConfig) MarshalJSON() ([]byte, error) {
+	return json.Marshal(map[string]any{"Name": n.Name, "MaxConns": n.MaxConns})
+}
+
+var nodeName = regexp.MustCompile(`^[^\pC\pZ:@]{1,64}$`)
 
 // Validate reports the first setting that is wrong in itself. LoadConfig and Open call it.
 func (c Config) Validate() error {
@@ -68,7 +77,7 @@ func (c Config) validate() error {
 	for i, n := range c.Nodes {
 		switch {
 		case !nodeName.MatchString(n.Name):
-			return fmt.Errorf("nodes[%d].name: give 1 to 64 letters, digits, '_', '.' or '-'", i)
+			return fmt.Errorf("nodes[%d].name: give 1 to 64 characters, with no space, ':' or '@'", i)
 		case slices.ContainsFunc(c.Nodes[:i], func(other NodeConfig) bool { return other.Name == n.Name }):
 			return fmt.Errorf("nodes[%d].name: %q stands twice", i, n.Name)
 		case n.DSN == "" && n.Store == nil:

@@ -21,6 +21,8 @@ var (
 	ErrKeyChange = errors.New("entshard: a shard key cannot change")
 	// ErrCrossShard is an operation that would need a join or a transaction across shards.
 	ErrCrossShard = errors.New("entshard: cross-shard operation")
+	// ErrOverflow is a sum that does not fit its Go type.
+	ErrOverflow = errors.New("entshard: overflow")
 	// ErrUnsupported is a use of ent that sharded tables cannot serve.
 	ErrUnsupported = errors.New("entshard: unsupported")
 )

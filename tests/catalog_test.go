@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"encoding/json"
 	"fmt"
 	"net"
 	"slices"
@@ -98,7 +99,7 @@ func TestOpenNamesABadNodeAndNoPassword(t *testing.T) {
 		_, err := repo.Open(t.Context(), cfg)
 		require.ErrorContains(t, err, "node db7")
 		require.ErrorContains(t, err, cause)
-		require.NotContains(t, fmt.Sprintf("%v %+v %v %+v", err, err, cfg, cfg), "hunter2")
+		require.NotContains(t, fmt.Sprintf("%v %+v %v %+v %#v %s", err, err, cfg, cfg, cfg, must(json.Marshal(cfg))), "hunter2")
 	}
 }
 

@@ -173,14 +173,49 @@ func TestC1OneConnectionPerNode(t *testing.T) {
 		for i, page := range pages {
 			require.Equal(t, window(want, 140*i, 40), page, fmt.Sprint("page ", i))
 		}
-		require.Zero(t, inUse())
+		// The check on broadcast copies takes one for a moment now and then.
+		allFree := func() bool { return inUse() == 0 }
+		require.Eventually(t, allFree, 10*time.Second, 10*time.Millisecond)
 
 		for wait := range 20 {
 			cut, cancel := context.WithTimeout(ctx, time.Duration(wait)*300*time.Microsecond)
 			_, _ = r.Order.AdminPage(cut, 2500, 20)
 			cancel()
 		}
-		require.Eventually(t, func() bool { return inUse() == 0 }, 10*time.Second, 10*time.Millisecond, "after cancelled calls")
+		require.Eventually(t, allFree, 10*time.Second, 10*time.Millisecond, "after cancelled calls")
 		require.Equal(t, 3060, must(r.Order.Count(ctx)))
 	})
+}
+
+func TestCrossedBulksDoNotWaitForEachOther(t *testing.T) {
+	testdb.On(t, func(t *testing.T, s testdb.Server) {
+		r := openShop(t, s, 2, 2)
+		users := []int64{userOn(t, r, "db0"), userOn(t, r, "db1")}
+		ids := mapped(users, func(user int64) int64 { return must(r.Order.NewID(t.Context(), user)) })
+		create := func(r *repo.OrderRepo, i int) *repo.OrderCreate {
+			return r.Create(users[i]).WithID(ids[i]).SetAmount(1)
+		}
+
+		// Like a second bulk, this holds the row on db0, and wants the one on db1 once the bulk has that.
+		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+		defer cancel()
+		var bulk errgroup.Group
+		var stored []*ent.Order
+		require.ErrorIs(t, r.Order.Tx(ctx, users[0], func(first *repo.Tx) error {
+			require.NoError(t, create(first.Order, 0).Exec(ctx))
+			inserted := make(chan struct{}, 9)
+			bulk.Go(func() (err error) {
+				stored, err = r.Order.CreateBulk(shardkit.Trace(ctx, func(shardkit.Statement) { inserted <- struct{}{} }), create(r.Order, 0), create(r.Order, 1))
+				return err
+			})
+			<-inserted
+			return r.Order.Tx(ctx, users[1], func(second *repo.Tx) error {
+				require.NoError(t, create(second.Order, 1).Exec(ctx))
+				return errChangedMind
+			})
+		}), errChangedMind)
+		require.NoError(t, bulk.Wait())
+		require.Equal(t, ids, orderIDs(stored))
+		require.Len(t, must(r.Order.GetMany(ctx, ids...)), 2)
+	}, testdb.MySQL)
 }

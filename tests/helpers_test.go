@@ -2,6 +2,7 @@ package tests
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"sync"
 	"testing"
@@ -166,4 +167,11 @@ func seedOrders(t *testing.T, r *repo.Repo, n int) []*ent.Order {
 		builders[i] = r.Order.Create(int64(i % 50)).SetAmount(int64(i)).SetCreatedAt(noon.Add(-time.Duration(i) * time.Minute))
 	}
 	return must(r.Order.CreateBulk(t.Context(), builders...))
+}
+
+func collect[E any](stream iter.Seq2[E, error]) (items []E) {
+	for item, err := range stream {
+		items = append(items, must(item, err))
+	}
+	return items
 }

@@ -110,4 +110,9 @@ func TestGettingStarted(t *testing.T) {
 	}
 	p.run("generate", "./ent")
 	require.Equal(t, "user 4 paid 400\nuser 3 paid 300\nuser 2 paid 200\n", p.run("run", "."))
+
+	// The same schema with no gene: the least that needs the key beside the ID.
+	p.write(files[0][1], strings.Replace(files[0][2], "shard.GeneID(),", "", 1))
+	p.run("generate", "./ent")
+	p.run("vet", ".")
 }

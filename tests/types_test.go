@@ -1,6 +1,8 @@
 package tests
 
 import (
+	"context"
+	"fmt"
 	"slices"
 	"testing"
 
@@ -39,7 +41,25 @@ func TestTypeWithNoGene(t *testing.T) {
 		require.Equal(t, owner.ID, mine.QueryAccount().OnlyIDX(ctx))
 		require.ErrorIs(t, r.Ent().Cell.UpdateOneID(5).SetV(9).Exec(ctx), shardkit.ErrCrossShard)
 
-		require.NoError(t, r.Cell.Delete(ctx, 1, 5))
+		require.Equal(t, 1, r.Ent().Cell.Query().Select(cell.FieldV).CountX(ctx))
+
+		// Key 5 shares the table, and key 2 the ID. Neither may see key 1's row.
+		_, err = r.Cell.Update(5, 5).Save(ctx)
+		require.True(t, zooent.IsNotFound(err), "an update that sets nothing: %v", err)
+		var old []string
+		r.Cell.Use(func(next zooent.Mutator) zooent.Mutator {
+			return zooent.MutateFunc(func(ctx context.Context, m zooent.Mutation) (zooent.Value, error) {
+				old = append(old, fmt.Sprint(m.OldField(ctx, cell.FieldBucket)))
+				return next.Mutate(ctx, m)
+			})
+		})
+		require.NoError(t, r.Cell.Update(2, 5).SetCreatedAt(noon).Exec(ctx))
+		require.Error(t, r.Cell.Update(3, 5).SetCreatedAt(noon).Exec(ctx))
+		require.Equal(t, "2 <nil>", old[0])
+		require.Contains(t, old[1], "not found")
+
+		require.NoError(t, r.Ent().Cell.DeleteOne(mine).Exec(ctx))
+		require.True(t, zooent.IsNotFound(r.Cell.Delete(ctx, 1, 5)))
 		require.Nil(t, must(r.Cell.GetMany(ctx, 2, 5))[0].V, "the other key's row is untouched")
 	})
 }

@@ -41,6 +41,7 @@ func TestCreateGetUpdateDelete(t *testing.T) {
 		require.NoError(t, r.Order.Update(created.ID).Exec(ctx))
 		stale := r.Order.Update(created.ID).Where(order.StatusEQ(order.StatusPaid)).SetAmount(1)
 		require.True(t, ent.IsNotFound(stale.Exec(ctx)))
+		require.True(t, ent.IsNotFound(r.Order.Update(created.ID).Where(order.Amount(1)).Exec(ctx)), "also with nothing to set")
 		_, err = stale.Save(ctx)
 		require.True(t, ent.IsNotFound(err), err)
 		require.EqualValues(t, 2000, must(r.Order.Get(ctx, created.ID)).Amount)

@@ -30,6 +30,7 @@ var (
 		{Name: "note", Type: field.TypeString, Default: ""},
 		{Name: "created_at", Type: field.TypeTime, SchemaType: map[string]string{"mysql": "datetime(6)"}},
 		{Name: "merchant_id", Type: field.TypeInt64, Nullable: true},
+		{Name: "region_id", Type: field.TypeInt, Nullable: true},
 	}
 	// OrdersTable holds the schema information for the "orders" table.
 	OrdersTable = &schema.Table{
@@ -41,6 +42,12 @@ var (
 				Symbol:     "orders_merchants_orders",
 				Columns:    []*schema.Column{OrdersColumns[7]},
 				RefColumns: []*schema.Column{MerchantsColumns[0]},
+				OnDelete:   schema.SetNull,
+			},
+			{
+				Symbol:     "orders_regions_region",
+				Columns:    []*schema.Column{OrdersColumns[8]},
+				RefColumns: []*schema.Column{RegionsColumns[0]},
 				OnDelete:   schema.SetNull,
 			},
 		},
@@ -105,15 +112,39 @@ var (
 			},
 		},
 	}
+	// RegionsColumns holds the columns for the "regions" table.
+	RegionsColumns = []*schema.Column{
+		{Name: "id", Type: field.TypeInt, Increment: true},
+		{Name: "name", Type: field.TypeString, Unique: true},
+		{Name: "tax_rate", Type: field.TypeFloat64, Default: 0},
+		{Name: "region_parts", Type: field.TypeInt, Nullable: true},
+	}
+	// RegionsTable holds the schema information for the "regions" table.
+	RegionsTable = &schema.Table{
+		Name:       "regions",
+		Columns:    RegionsColumns,
+		PrimaryKey: []*schema.Column{RegionsColumns[0]},
+		ForeignKeys: []*schema.ForeignKey{
+			{
+				Symbol:     "regions_regions_parts",
+				Columns:    []*schema.Column{RegionsColumns[3]},
+				RefColumns: []*schema.Column{RegionsColumns[0]},
+				OnDelete:   schema.SetNull,
+			},
+		},
+	}
 	// Tables holds all the tables in the schema.
 	Tables = []*schema.Table{
 		MerchantsTable,
 		OrdersTable,
 		OrderItemsTable,
+		RegionsTable,
 	}
 )
 
 func init() {
 	OrdersTable.ForeignKeys[0].RefTable = MerchantsTable
+	OrdersTable.ForeignKeys[1].RefTable = RegionsTable
 	OrderItemsTable.ForeignKeys[0].RefTable = OrdersTable
+	RegionsTable.ForeignKeys[0].RefTable = RegionsTable
 }

@@ -65,6 +65,11 @@ func MerchantID(v int64) predicate.Order {
 	return predicate.Order(sql.FieldEQ(FieldMerchantID, v))
 }
 
+// RegionID applies equality check predicate on the "region_id" field. It's identical to RegionIDEQ.
+func RegionID(v int) predicate.Order {
+	return predicate.Order(sql.FieldEQ(FieldRegionID, v))
+}
+
 // Amount applies equality check predicate on the "amount" field. It's identical to AmountEQ.
 func Amount(v int64) predicate.Order {
 	return predicate.Order(sql.FieldEQ(FieldAmount, v))
@@ -153,6 +158,36 @@ func MerchantIDIsNil() predicate.Order {
 // MerchantIDNotNil applies the NotNil predicate on the "merchant_id" field.
 func MerchantIDNotNil() predicate.Order {
 	return predicate.Order(sql.FieldNotNull(FieldMerchantID))
+}
+
+// RegionIDEQ applies the EQ predicate on the "region_id" field.
+func RegionIDEQ(v int) predicate.Order {
+	return predicate.Order(sql.FieldEQ(FieldRegionID, v))
+}
+
+// RegionIDNEQ applies the NEQ predicate on the "region_id" field.
+func RegionIDNEQ(v int) predicate.Order {
+	return predicate.Order(sql.FieldNEQ(FieldRegionID, v))
+}
+
+// RegionIDIn applies the In predicate on the "region_id" field.
+func RegionIDIn(vs ...int) predicate.Order {
+	return predicate.Order(sql.FieldIn(FieldRegionID, vs...))
+}
+
+// RegionIDNotIn applies the NotIn predicate on the "region_id" field.
+func RegionIDNotIn(vs ...int) predicate.Order {
+	return predicate.Order(sql.FieldNotIn(FieldRegionID, vs...))
+}
+
+// RegionIDIsNil applies the IsNil predicate on the "region_id" field.
+func RegionIDIsNil() predicate.Order {
+	return predicate.Order(sql.FieldIsNull(FieldRegionID))
+}
+
+// RegionIDNotNil applies the NotNil predicate on the "region_id" field.
+func RegionIDNotNil() predicate.Order {
+	return predicate.Order(sql.FieldNotNull(FieldRegionID))
 }
 
 // AmountEQ applies the EQ predicate on the "amount" field.
@@ -398,6 +433,29 @@ func HasMerchant() predicate.Order {
 func HasMerchantWith(preds ...predicate.Merchant) predicate.Order {
 	return predicate.Order(func(s *sql.Selector) {
 		step := newMerchantStep()
+		sqlgraph.HasNeighborsWith(s, step, func(s *sql.Selector) {
+			for _, p := range preds {
+				p(s)
+			}
+		})
+	})
+}
+
+// HasRegion applies the HasEdge predicate on the "region" edge.
+func HasRegion() predicate.Order {
+	return predicate.Order(func(s *sql.Selector) {
+		step := sqlgraph.NewStep(
+			sqlgraph.From(Table, FieldID),
+			sqlgraph.Edge(sqlgraph.M2O, false, RegionTable, RegionColumn),
+		)
+		sqlgraph.HasNeighbors(s, step)
+	})
+}
+
+// HasRegionWith applies the HasEdge predicate on the "region" edge with a given conditions (other predicates).
+func HasRegionWith(preds ...predicate.Region) predicate.Order {
+	return predicate.Order(func(s *sql.Selector) {
+		step := newRegionStep()
 		sqlgraph.HasNeighborsWith(s, step, func(s *sql.Selector) {
 			for _, p := range preds {
 				p(s)

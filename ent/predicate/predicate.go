@@ -14,3 +14,6 @@ type Order func(*sql.Selector)
 
 // OrderItem is the predicate function for orderitem builders.
 type OrderItem func(*sql.Selector)
+
+// Region is the predicate function for region builders.
+type Region func(*sql.Selector)

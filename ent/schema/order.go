@@ -1,4 +1,4 @@
-// Package schema is the reference shop: orders sharded by user, their items, and merchants.
+// Package schema is the reference shop: orders sharded by user, their items, merchants and regions.
 package schema
 
 import (
@@ -22,6 +22,7 @@ func (Order) Fields() []ent.Field {
 		field.Int64("id"),
 		field.Int64("user_id").Immutable(),
 		field.Int64("merchant_id").Optional(),
+		field.Int("region_id").Optional(),
 		field.Int64("amount").NonNegative().Comment("In cents."),
 		field.Int("quantity").Positive().Default(1),
 		field.Enum("status").Values("new", "paid", "shipped", "cancelled").Default("new"),
@@ -35,6 +36,7 @@ func (Order) Edges() []ent.Edge {
 	return []ent.Edge{
 		edge.To("items", OrderItem.Type).Annotations(entsql.OnDelete(entsql.Cascade)),
 		edge.From("merchant", Merchant.Type).Ref("orders").Field("merchant_id").Unique(),
+		edge.To("region", Region.Type).Field("region_id").Unique(),
 	}
 }
 

@@ -23,6 +23,31 @@ import (
 // Routed reports whether a driver is a repository's.
 func Routed(drv dialect.Driver) bool { return engine.SessionOf(drv) != nil }
 
+// Key is the predicate that a row has a key, in a form that [SameKey] can find again.
+func Key(column string, key any) func(*entsql.Selector) {
+	equal := entsql.FieldEQ(column, key)
+	return func(s *entsql.Selector) {
+		if found, sought := s.Context().Value(keySearch{}).(*func(*entsql.Selector)); sought {
+			*found = equal
+		}
+		equal(s)
+	}
+}
+
+type keySearch struct{}
+
+// SameKey returns the [Key] among a mutation's predicates, or a predicate that does nothing.
+func SameKey[P ~func(*entsql.Selector)](predicates []P) P {
+	return func(s *entsql.Selector) {
+		found := func(*entsql.Selector) {}
+		scratch := entsql.Dialect(s.Dialect()).Select().From(entsql.Table(s.TableName())).WithContext(context.WithValue(s.Context(), keySearch{}, &found))
+		for _, predicate := range predicates {
+			predicate(scratch)
+		}
+		found(s)
+	}
+}
+
 // QueryNodes stands for sqlgraph.QueryNodes.
 func QueryNodes(ctx context.Context, drv dialect.Driver, spec *sqlgraph.QuerySpec) error {
 	if s := engine.SessionOf(drv); s != nil {
@@ -86,9 +111,9 @@ type (
 )
 
 // CreateNode stands for sqlgraph.CreateNode.
-func CreateNode[E any](ctx context.Context, drv dialect.Driver, spec *sqlgraph.CreateSpec, entity *E, scan ScanValues[E], assign AssignValues[E]) error {
+func CreateNode[E any](ctx context.Context, drv dialect.Driver, spec *sqlgraph.CreateSpec, m ent.Mutation, entity *E, scan ScanValues[E], assign AssignValues[E]) error {
 	if s := engine.SessionOf(drv); s != nil {
-		return s.CreateNode(ctx, spec, assigner([]*E{entity}, scan, assign))
+		return s.CreateNode(ctx, spec, m, assigner([]*E{entity}, scan, assign))
 	}
 	return sqlgraph.CreateNode(ctx, drv, spec)
 }
@@ -112,16 +137,16 @@ func BatchCreate[E any](ctx context.Context, drv dialect.Driver, spec *sqlgraph.
 }
 
 func assigner[E any](entities []*E, scan ScanValues[E], assign AssignValues[E]) engine.Assign {
-	return func(i int, columns []string, values []any) error {
+	return func(i int, columns []string, values []any) ([]any, error) {
 		dests, err := scan(entities[i], columns)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for j, dest := range dests {
-			if err := dest.(sql.Scanner).Scan(values[j]); err != nil {
-				return err
+			if err := engine.Scan(dest.(sql.Scanner), values[j]); err != nil {
+				return nil, err
 			}
 		}
-		return assign(entities[i], columns, dests)
+		return dests, assign(entities[i], columns, dests)
 	}
 }

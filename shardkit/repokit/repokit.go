@@ -10,6 +10,7 @@ import (
 	"github.com/entshard/entshard/shardkit"
 	"github.com/entshard/entshard/shardkit/internal/engine"
 	"github.com/entshard/entshard/shardkit/internal/model"
+	"github.com/entshard/entshard/shardkit/internal/routing"
 )
 
 // The description of a schema, and the open databases.
@@ -28,20 +29,26 @@ func Open(ctx context.Context, cfg shardkit.Config, schema *Schema) (*Cluster, e
 }
 
 // Locate returns where the rows of a key are stored. An unsharded type needs no key.
-func Locate(ctx context.Context, c *Cluster, t *Type, key any) (at shardkit.Location, err error) {
+func Locate(ctx context.Context, c *Cluster, t *Type, key any) (shardkit.Location, error) {
+	table, slot, err := locate(ctx, c, t, key)
+	if err != nil {
+		return shardkit.Location{}, err
+	}
+	return shardkit.Location{Slot: slot, Table: table.Name, Node: table.Node.Name}, nil
+}
+
+func locate(ctx context.Context, c *Cluster, t *Type, key any) (table *routing.Table, slot int, err error) {
 	r, err := c.Route(ctx, t.Table)
 	if err != nil {
-		return at, err
+		return nil, 0, err
 	}
-	table := r.Tables[0]
-	if t.Sharded() {
-		if at.Slot, err = r.SlotOfKey(key); err != nil {
-			return at, err
-		}
-		table = r.Owner(at.Slot)
+	if !t.Sharded() {
+		return r.Tables[0], 0, nil
 	}
-	at.Table, at.Node = table.Name, table.Node.Name
-	return at, nil
+	if slot, err = r.SlotOfKey(key); err != nil {
+		return nil, 0, err
+	}
+	return r.Owner(slot), slot, nil
 }
 
 // NewID returns a new gene ID for a key.
@@ -53,7 +60,7 @@ func NewID[ID any](ctx context.Context, c *Cluster, t *Type, key any) (ID, error
 	}
 	generated, err := c.NewID(ctx, r, key)
 	if err == nil {
-		err = id.Scan(generated)
+		err = engine.Scan(&id, generated)
 	}
 	return id.V, err
 }

@@ -1,6 +1,7 @@
 package repokit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,6 +21,7 @@ type Query[E, Q, P any] interface {
 	Offset(int) Q
 	All(context.Context) ([]*E, error)
 	Only(context.Context) (*E, error)
+	First(context.Context) (*E, error)
 	Count(context.Context) (int, error)
 }
 
@@ -34,6 +36,10 @@ type View[E any, Q Query[E, Q, P], P Predicate] struct {
 	predicates []P
 	pins       []routing.Pin
 	sort       int
+	lock       bool
+	eager      []func(Q)
+	// err is bad input to a method that has no error of its own.
+	err error
 }
 
 // NewView returns the view of all rows of a type, in its default sort.
@@ -54,7 +60,22 @@ func (v View[E, Q, P]) SortBy(sort int) View[E, Q, P] {
 }
 
 // Keys returns the view of the rows that also have one of the keys.
-func (v View[E, Q, P]) Keys(keys ...any) View[E, Q, P] { return v.pinned(v.typ.Key.Name, keys) }
+func (v View[E, Q, P]) Keys(keys ...any) View[E, Q, P] {
+	v.err = cmp.Or(v.err, checkLimit("keys", len(keys), shardkit.MaxKeys))
+	return v.pinned(v.typ.Key.Name, keys)
+}
+
+// With returns the view whose entities come with an edge loaded.
+func (v View[E, Q, P]) With(load func(Q)) View[E, Q, P] {
+	v.eager = append(slices.Clip(v.eager), load)
+	return v
+}
+
+// ForUpdate returns the view whose reads lock their rows.
+func (v View[E, Q, P]) ForUpdate() View[E, Q, P] {
+	v.lock = true
+	return v
+}
 
 func (v View[E, Q, P]) pinned(column string, values []any) View[E, Q, P] {
 	v.pins = append(slices.Clip(v.pins), routing.Pin{Column: column, Values: values})
@@ -63,18 +84,25 @@ func (v View[E, Q, P]) pinned(column string, values []any) View[E, Q, P] {
 
 // query returns the ent query that carries the call.
 func (v View[E, Q, P]) query(call *engine.Call) Q {
-	call.Pins = v.pins
-	return v.newQuery().Where(append(slices.Clip(v.predicates), call.Predicate)...)
+	call.Pins, call.Lock = v.pins, v.lock
+	q := v.newQuery().Where(append(slices.Clip(v.predicates), call.Predicate)...)
+	for _, load := range v.eager {
+		load(q)
+	}
+	return q
 }
 
 // Get returns the row with an ID, or ent's not-found error.
 func (v View[E, Q, P]) Get(ctx context.Context, id any) (*E, error) {
+	if v.err != nil {
+		return nil, v.err
+	}
 	return v.pinned(v.typ.ID.Name, []any{id}).query(&engine.Call{}).Only(ctx)
 }
 
 // GetMany returns the rows with the IDs, each once, in the order of the IDs.
 func (v View[E, Q, P]) GetMany(ctx context.Context, ids []any) ([]*E, error) {
-	if err := checkLimit("IDs", len(ids), shardkit.MaxKeys); err != nil {
+	if err := cmp.Or(v.err, checkLimit("IDs", len(ids), shardkit.MaxKeys)); err != nil {
 		return nil, err
 	}
 	found, err := v.pinned(v.typ.ID.Name, ids).query(&engine.Call{}).Limit(len(ids)).All(ctx)
@@ -103,11 +131,6 @@ func mapKey(id any) any {
 		return string(b)
 	}
 	return plain
-}
-
-// Count returns the number of rows.
-func (v View[E, Q, P]) Count(ctx context.Context) (int, error) {
-	return v.query(&engine.Call{}).Count(ctx)
 }
 
 // Values returns typed IDs or keys as a view takes them.

@@ -19,11 +19,12 @@ import (
 // Annotation is what the functions of this package make, and the generator reads. Repeats are kept
 // rather than overwritten, so that the generator can report those that contradict each other.
 type Annotation struct {
-	Keys    []string   `json:",omitempty"`
-	Parents []string   `json:",omitempty"`
-	Modulos []int      `json:",omitempty"`
-	Gene    bool       `json:",omitempty"`
-	Sorts   []SortSpec `json:",omitempty"`
+	Keys      []string   `json:",omitempty"`
+	Parents   []string   `json:",omitempty"`
+	Modulos   []int      `json:",omitempty"`
+	Broadcast bool       `json:",omitempty"`
+	Gene      bool       `json:",omitempty"`
+	Sorts     []SortSpec `json:",omitempty"`
 }
 
 // Key shards the type by a field: all rows with one value of it are in one table. The field is an
@@ -38,6 +39,12 @@ func Key(field string) Annotation { return Annotation{Keys: []string{field}} }
 //	edge.From("order", Order.Type).Ref("items").Field("order_id").Unique().Required().Immutable()
 //	shard.BoundTo("order")
 func BoundTo(edge string) Annotation { return Annotation{Parents: []string{edge}} }
+
+// Broadcast copies a small type's table to every node, so that the edge predicates of sharded types
+// can reach it. Each write goes to all nodes.
+//
+//	shard.Broadcast()
+func Broadcast() Annotation { return Annotation{Broadcast: true} }
 
 // GeneID has entshard make the IDs, each carrying its row's slot, so that Get needs no key. The id
 // field is a field.Int64 or a field.UUID.
@@ -110,10 +117,11 @@ func (a Annotation) Merge(other schema.Annotation) schema.Annotation {
 		b = *other
 	}
 	return Annotation{
-		Keys:    slices.Concat(a.Keys, b.Keys),
-		Parents: slices.Concat(a.Parents, b.Parents),
-		Modulos: slices.Concat(a.Modulos, b.Modulos),
-		Gene:    a.Gene || b.Gene,
-		Sorts:   slices.Concat(a.Sorts, b.Sorts),
+		Keys:      slices.Concat(a.Keys, b.Keys),
+		Parents:   slices.Concat(a.Parents, b.Parents),
+		Modulos:   slices.Concat(a.Modulos, b.Modulos),
+		Gene:      a.Gene || b.Gene,
+		Broadcast: a.Broadcast || b.Broadcast,
+		Sorts:     slices.Concat(a.Sorts, b.Sorts),
 	}
 }

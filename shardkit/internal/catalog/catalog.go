@@ -66,7 +66,7 @@ type Table struct {
 	Sharding
 }
 
-// Sharding is what cannot change about a type once it has rows. It is zero for an unsharded type.
+// Sharding is what cannot change about a type once it has rows. It is zero for a plain one.
 type Sharding struct {
 	Group   string     `json:"group,omitempty"`
 	Parent  string     `json:"parent,omitempty"`
@@ -75,9 +75,14 @@ type Sharding struct {
 	ID      string     `json:"id,omitempty"`
 	IDKind  model.Kind `json:"id_kind,omitempty"`
 	Gene    bool       `json:"gene,omitempty"`
+	// Broadcast says that every other node has a copy of the table.
+	Broadcast bool `json:"broadcast,omitempty"`
 }
 
 func (s Sharding) String() string {
+	if s.Broadcast {
+		return "broadcast"
+	}
 	if s.Group == "" {
 		return "not sharded"
 	}
@@ -90,7 +95,7 @@ func (s Sharding) String() string {
 
 func shardingOf(schema *model.Schema, t *model.Type) Sharding {
 	if !t.Sharded() {
-		return Sharding{}
+		return Sharding{Broadcast: t.Broadcast}
 	}
 	return Sharding{Group: schema.Root(t).Table, Parent: t.Parent, Key: t.Key.Name, KeyKind: t.Key.Kind, ID: t.ID.Name, IDKind: t.ID.Kind, Gene: t.Gene}
 }
@@ -112,6 +117,14 @@ func (c *Catalog) Shards(table string) []Shard {
 		return []Shard{{Node: t.Node}}
 	}
 	return c.Groups[t.Group].Shards
+}
+
+// Copies returns the nodes with a copy of a broadcast table, beside the one that has the original.
+func (c *Catalog) Copies(table string) []string {
+	if t := c.Tables[table]; t.Broadcast {
+		return slices.DeleteFunc(c.Nodes(), func(name string) bool { return name == t.Node })
+	}
+	return nil
 }
 
 // Nodes returns the names of the nodes that hold tables, sorted.
@@ -154,7 +167,7 @@ func (c *Catalog) Extend(schema *model.Schema, cfg shardkit.Config, home string)
 		}
 		added = append(added, t)
 		if !t.Sharded() {
-			next.Tables[t.Table] = Table{Node: home}
+			next.Tables[t.Table] = Table{Node: home, Sharding: shardingOf(schema, t)}
 			continue
 		}
 		root := schema.Root(t)

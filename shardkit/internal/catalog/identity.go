@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/entshard/entshard/shardkit"
 	"github.com/entshard/entshard/shardkit/internal/node"
@@ -95,7 +94,7 @@ func errNotThatDatabase(name string) error {
 // Found makes a node the home of a new cluster's catalog. Processes that start together pick the
 // same node, whatever the order of their configs.
 func Found(ctx context.Context, nodes node.Nodes) (*node.Node, error) {
-	home := slices.MinFunc(nodes, func(a, b *node.Node) int { return strings.Compare(a.Name, b.Name) })
+	home := nodes.ByName()[0]
 	if err := prepareHome(ctx, home); err != nil {
 		return nil, err
 	}
@@ -125,7 +124,7 @@ func (c *Catalog) Enlist(ctx context.Context, nodes node.Nodes, home *node.Node)
 // claim stores the identity unless the node has one, and returns the one that it has afterwards.
 func claim(ctx context.Context, n *node.Node, wanted identity) (identity, error) {
 	const create = "CREATE TABLE IF NOT EXISTS entshard_node (one INTEGER NOT NULL PRIMARY KEY, " +
-		"cluster VARCHAR(64) NOT NULL, name VARCHAR(64) NOT NULL, home VARCHAR(64) NOT NULL)"
+		"cluster VARCHAR(64) NOT NULL, name BLOB NOT NULL, home BLOB NOT NULL)"
 	if _, err := node.Pools.Exec(ctx, n, node.Statement{SQL: create}); err != nil {
 		return identity{}, err
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	entsql "entgo.io/ent/dialect/sql"
 	"entgo.io/ent/dialect/sql/sqlgraph"
@@ -13,12 +14,22 @@ import (
 	"github.com/entshard/entshard/shardkit/internal/sqltext"
 )
 
-// A Call is a repository's read. It rides through ent as a predicate, so that privacy rules and
-// interceptors run once and as usual. Where ent would query, the call gets the filter they left.
+// A Call is a repository's work on a view. It rides through ent as a predicate, so that privacy
+// rules, interceptors and hooks run once and as usual. Where ent would write SQL, the call gets the
+// filter that they left.
 type Call struct {
 	Pins []routing.Pin
+	// Lock has the rows that are read locked until the transaction ends.
+	Lock bool
 	// Read returns the rows for an ent query. Without it they are all that pass the filter.
 	Read func(ctx context.Context, r *read.Reader, spec *sqlgraph.QuerySpec) ([]read.Row, error)
+	// Tally runs in place of an ent count.
+	Tally func(ctx context.Context, r *read.Reader) (int, error)
+
+	// AllShards lets an update or delete run although no key or ID confines it.
+	AllShards bool
+	// Written counts the rows of the batches that have succeeded.
+	Written atomic.Int64
 }
 
 // capture is the context of the selector on which predicates are gathered.
@@ -90,10 +101,15 @@ func (s *Session) callReader(ctx context.Context, spec *sqlgraph.QuerySpec) (*Ca
 			obstacle = "a select list or limit of its own"
 		}
 		switch {
-		case obstacle != "" && call.Read == nil:
+		case obstacle != "" && call.Read == nil && call.Tally == nil && !call.Lock:
 			return nil, nil, nil
 		case obstacle != "":
 			return nil, nil, fmt.Errorf("%w: a predicate or interceptor gave this read of %s %s; only conditions can be added", shardkit.ErrUnsupported, st.plan.Name, obstacle)
+		}
+	}
+	if call.Lock {
+		if sel.Lock = forUpdate; s.tx == nil {
+			return nil, nil, fmt.Errorf("%w: ForUpdate outside Tx would hold its locks for no time", shardkit.ErrUnsupported)
 		}
 	}
 	r, err := s.reader(st.plan, sel.Lock)
@@ -139,6 +155,8 @@ func (s *Session) CountNodes(ctx context.Context, spec *sqlgraph.QuerySpec) (int
 		return 0, err
 	case call == nil:
 		return sqlgraph.CountNodes(ctx, s, spec)
+	case call.Tally != nil:
+		return call.Tally(ctx, r)
 	}
 	return r.Count(ctx)
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/internal/broadcast"
 	"github.com/entshard/entshard/shardkit/internal/catalog"
 	"github.com/entshard/entshard/shardkit/internal/migrate"
 	"github.com/entshard/entshard/shardkit/internal/model"
@@ -37,6 +38,8 @@ type Cluster struct {
 
 	layout  atomic.Pointer[layout]
 	reloads singleflight.Group
+	// stopMending ends the background work on broadcast copies, and waits for it.
+	stopMending func()
 }
 
 type layout struct {
@@ -53,7 +56,7 @@ func Open(ctx context.Context, cfg shardkit.Config, schema *model.Schema) (*Clus
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{schema: schema, cfg: cfg, nodes: nodes, replay: sql.OpenDB(replayDriver{})}
+	c := &Cluster{schema: schema, cfg: cfg, nodes: nodes, replay: sql.OpenDB(replayDriver{}), stopMending: func() {}}
 	c.ids = newLeasedIDs(c)
 	if c.offline, _ = ctx.Value(offlineKey{}).(*Offline); c.offline != nil {
 		err = c.pretend(ctx)
@@ -86,7 +89,11 @@ func (c *Cluster) connect(ctx context.Context) error {
 	if err := catalog.CheckDistinct(ctx, c.nodes); err != nil {
 		return err
 	}
-	return c.load(ctx)
+	if err := c.load(ctx); err != nil {
+		return err
+	}
+	c.startMending(ctx)
+	return nil
 }
 
 func (c *Cluster) load(ctx context.Context) error {
@@ -116,7 +123,10 @@ func (c *Cluster) Migrate(ctx context.Context) error {
 	if err := migrate.Run(ctx, c.nodes, c.cfg, c.schema); err != nil {
 		return err
 	}
-	return c.load(ctx)
+	if err := c.load(ctx); err != nil {
+		return err
+	}
+	return broadcast.Prepare(ctx, c.broadcasts())
 }
 
 // Route returns the route of a logical table.
@@ -150,4 +160,7 @@ func (c *Cluster) Route(ctx context.Context, table string) (*routing.Route, erro
 func (c *Cluster) Session() *Session { return &Session{cluster: c} }
 
 // Close returns the ID lease and closes the pools.
-func (c *Cluster) Close() error { return errors.Join(c.ids.Close(), c.nodes.Close(), c.replay.Close()) }
+func (c *Cluster) Close() error {
+	c.stopMending()
+	return errors.Join(c.ids.Close(), c.nodes.Close(), c.replay.Close())
+}

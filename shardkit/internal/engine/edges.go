@@ -20,8 +20,9 @@ func holdsKey(e *sqlgraph.EdgeSpec) bool {
 
 func (s *Session) checkEdges(r *routing.Route, edges []*sqlgraph.EdgeSpec) error {
 	for _, e := range edges {
-		if !holdsKey(e) && (r.Sharded() || s.cluster.layout.Load().routes.Sharded(e.Table)) {
-			return fmt.Errorf("%w: setting this edge of %s would write %s.%s, which may be in other shards; set it from that side",
+		written := s.cluster.layout.Load().routes[e.Table]
+		if !holdsKey(e) && (r.Sharded() || written.Sharded() || written.Broadcast) {
+			return fmt.Errorf("%w: setting this edge of %s would write %s.%s, which may be on other nodes; set it from that side",
 				shardkit.ErrCrossShard, r.Name, e.Table, e.Columns[0])
 		}
 	}

@@ -18,6 +18,8 @@ import (
 	"github.com/entshard/entshard/shardkit/internal/sqltext"
 )
 
+const forUpdate = "FOR UPDATE"
+
 // reader returns a reader for a plan. A lock counts only in a transaction.
 func (s *Session) reader(plan *routing.Plan, lock string) (*read.Reader, error) {
 	var claimed node.Nodes
@@ -25,6 +27,9 @@ func (s *Session) reader(plan *routing.Plan, lock string) (*read.Reader, error) 
 		lock = ""
 	} else if lock != "" {
 		claimed = plan.Nodes()
+	}
+	if !s.cluster.nodes[0].MySQL() {
+		lock = "" // a transaction on SQLite locks the whole node
 	}
 	scope, err := s.scope(claimed...)
 	return &read.Reader{Scope: scope, Plan: plan, Lock: lock}, err
@@ -41,8 +46,10 @@ func (s *Session) gather(ctx context.Context, st statement, into *entsql.Rows) e
 	case obstacle != "":
 	case sel.Distinct && !slices.Contains(sel.Columns, st.plan.ID.Name):
 		obstacle = "DISTINCT"
-	case sel.Count && (sel.Offset > 0 || len(sel.Columns) > 0 && !slices.Equal(sel.Columns, []string{st.plan.ID.Name})):
-		obstacle = "a count of something other than rows"
+	case sel.Count && sel.Offset > 0:
+		obstacle = "a count with an offset"
+	case sel.Count && len(sel.Columns) > 1:
+		obstacle = "a count of several columns"
 	case !sel.Count && sel.Columns == nil:
 		obstacle = "SELECT *"
 	}
@@ -54,7 +61,7 @@ func (s *Session) gather(ctx context.Context, st statement, into *entsql.Rows) e
 		return err
 	}
 	if sel.Count {
-		count, err := r.Count(ctx)
+		count, err := r.Count(ctx, sel.Columns...)
 		if err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"database/sql"
 	"math/rand/v2"
 
 	"github.com/google/uuid"
@@ -18,7 +19,7 @@ type IDSource interface {
 	Close() error
 }
 
-// NewID returns a new ID for a row with this key, as an int64 or a UUID's text. A type that is keyed
+// NewID returns a new ID for a row with this key, as an int64 or a uuid.UUID. A type that is keyed
 // by its own ID has no key yet: its gene is drawn at random, which spreads its rows.
 func (c *Cluster) NewID(ctx context.Context, r *routing.Route, key any) (id any, err error) {
 	gene := 0
@@ -32,8 +33,19 @@ func (c *Cluster) NewID(ctx context.Context, r *routing.Route, key any) (id any,
 	if r.ID.Kind == model.Integer {
 		return c.ids.Next(ctx, gene)
 	}
-	generated, err := c.ids.NextUUID(gene)
-	return generated.String(), err
+	return c.ids.NextUUID(gene)
+}
+
+// Scan hands a value to a user's Go type. One for UUIDs may read their text, or only their 16 bytes.
+func Scan(dest sql.Scanner, value any) error {
+	id, isUUID := value.(uuid.UUID)
+	if !isUUID {
+		return dest.Scan(value)
+	}
+	if dest.Scan(id.String()) == nil {
+		return nil
+	}
+	return dest.Scan(id[:])
 }
 
 type leasedIDs struct{ *idgen.Generator }

@@ -46,11 +46,9 @@ func (c *Cluster) pretend(ctx context.Context) error {
 func (c *Cluster) declaredColumns(_ context.Context, t *model.Type, _ *routing.Table) (order.Columns, error) {
 	columns := order.Columns{}
 	columns.Add(&order.Column{Name: model.SlotColumn})
-	for _, table := range c.schema.Tables {
-		if table.Name == t.Table {
-			for _, column := range table.Columns {
-				columns.Add(&order.Column{Name: column.Name, Nullable: column.Nullable})
-			}
+	if table := c.schema.Definition(t.Table); table != nil {
+		for _, column := range table.Columns {
+			columns.Add(&order.Column{Name: column.Name, Nullable: column.Nullable})
 		}
 	}
 	return columns, nil

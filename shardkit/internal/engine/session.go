@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"sync/atomic"
 
 	"entgo.io/ent/dialect"
 
@@ -18,6 +19,8 @@ type Session struct {
 	tx      *transaction
 	// aim, where set, is the table that statements go to without being routed.
 	aim *routing.Table
+	// broadcasting is set within a write that is going to be copied to all nodes.
+	broadcasting bool
 }
 
 // A transaction is on one node: the first that it writes to or locks.
@@ -56,6 +59,18 @@ func (s *Session) Dialect() string { return s.cluster.nodes[0].Dialect }
 // Close implements dialect.Driver.
 func (s *Session) Close() error { return s.cluster.Close() }
 
+var errRawSQL = fmt.Errorf("%w: ExecContext and QueryContext have no one database to go to", shardkit.ErrUnsupported)
+
+// ExecContext refuses ent's feature sql/execquery.
+func (*Session) ExecContext(context.Context, string, ...any) (sql.Result, error) {
+	return nil, errRawSQL
+}
+
+// QueryContext refuses ent's feature sql/execquery.
+func (*Session) QueryContext(context.Context, string, ...any) (*sql.Rows, error) {
+	return nil, errRawSQL
+}
+
 // Tx implements dialect.Driver.
 func (s *Session) Tx(ctx context.Context) (dialect.Tx, error) { return s.BeginTx(ctx, nil) }
 
@@ -67,7 +82,30 @@ func (s *Session) BeginTx(ctx context.Context, opts *sql.TxOptions) (dialect.Tx,
 	}
 	inner := *s
 	inner.tx = &transaction{ctx: ctx, opts: opts}
+	if start, _ := ctx.Value(txStartKey{}).(*txStart); start != nil && !start.used.Swap(true) {
+		if _, err := inner.scope(start.node); err != nil {
+			return nil, err
+		}
+	}
 	return sessionTx{&inner}, nil
+}
+
+type txStartKey struct{}
+
+// A txStart serves once, because ent hands a transaction's context on to its commit hooks.
+type txStart struct {
+	node *node.Node
+	used atomic.Bool
+}
+
+// TxContext returns the context with which ent's next transaction begins on a node at once.
+func (c *Cluster) TxContext(ctx context.Context, n *node.Node) context.Context {
+	if n == c.layout.Load().home {
+		// Leasing later would need a second connection, and on SQLite the lock that the transaction
+		// holds. A failure matters only to a create, which then reports it.
+		_, _ = c.ids.Next(ctx, 0)
+	}
+	return context.WithValue(ctx, txStartKey{}, &txStart{node: n})
 }
 
 type sessionTx struct{ *Session }

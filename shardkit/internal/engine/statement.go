@@ -53,7 +53,7 @@ func (s *Session) route(ctx context.Context, query string, args any, pins ...rou
 // on returns the statement for one physical table.
 func (st statement) on(table *routing.Table) node.Statement {
 	b := sqltext.NewBuilder(len(st.text.String())+64).Template(st.plan.Template(st.text), table.Sibling)
-	return node.Statement{SQL: b.String(), Args: b.Args, Tables: table.Traced}
+	return node.Statement{SQL: b.String(), Args: b.Args, Tables: table.Traced, Prepared: st.plan.ReadsPrepared}
 }
 
 // only returns the one table that can answer the statement, or nil. Where no row can match, any will do.
@@ -70,6 +70,9 @@ func (st statement) only() *routing.Table {
 // writeTarget returns the table that a write goes to, unless the write could misplace a row.
 func (s *Session) writeTarget(st statement) (*routing.Table, error) {
 	r := st.plan.Route
+	if r.Broadcast && !s.broadcasting {
+		return nil, fmt.Errorf("%w: this write would reach only one copy of %s; use that type's own builders", shardkit.ErrUnsupported, r.Name)
+	}
 	if !r.Sharded() {
 		return r.Tables[0], nil
 	}
@@ -88,7 +91,7 @@ func (s *Session) writeTarget(st statement) (*routing.Table, error) {
 }
 
 func errNotOneTable(r *routing.Route) error {
-	return fmt.Errorf("%w: this write to %s is not confined to one table; add a condition on %s, or go through the repository", shardkit.ErrCrossShard, r.Name, r.Key.Field)
+	return fmt.Errorf("%w: this write to %s may reach any table; add a condition on %s, or use UpdateMany or DeleteMany with AllShards", shardkit.ErrCrossShard, r.Name, r.Key.Field)
 }
 
 // Exec implements dialect.Driver.

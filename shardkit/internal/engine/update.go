@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -31,6 +32,12 @@ func (s *Session) UpdateNode(ctx context.Context, spec *sqlgraph.UpdateSpec, m e
 	if err != nil {
 		return err
 	}
+	return s.write(ctx, r, func(s *Session) ([]any, error) {
+		return []any{spec.Node.ID.Value}, s.updateRow(ctx, r, spec, row)
+	})
+}
+
+func (s *Session) updateRow(ctx context.Context, r *routing.Route, spec *sqlgraph.UpdateSpec, row func(*entsql.Selector)) error {
 	changes := len(spec.Fields.Set) + len(spec.Fields.Add) + len(spec.Fields.Clear)
 	if ctx.Value(noResultKey{}) != nil && changes > 0 {
 		// One round trip in place of four.
@@ -41,6 +48,13 @@ func (s *Session) UpdateNode(ctx context.Context, spec *sqlgraph.UpdateSpec, m e
 			return &sqlgraph.NotFoundError{}
 		}
 		return err
+	}
+	if changes == 0 && spec.Predicate != nil {
+		// With nothing to set, ent would return the row without looking at the predicates, a policy's too.
+		matched, err := s.count(ctx, r, row)
+		if err != nil || matched == 0 {
+			return cmp.Or[error](err, &sqlgraph.NotFoundError{})
+		}
 	}
 	if r.KeyOf != nil {
 		spec.Node.AddColumnOnce(r.Key.Name)
@@ -60,15 +74,30 @@ func (s *Session) UpdateNode(ctx context.Context, spec *sqlgraph.UpdateSpec, m e
 
 // UpdateNodes takes the place of sqlgraph.UpdateNodes.
 func (s *Session) UpdateNodes(ctx context.Context, spec *sqlgraph.UpdateSpec, m ent.Mutation) (int, error) {
-	if _, err := s.checkUpdate(ctx, spec, spec.Predicate, m); err != nil {
+	r, err := s.checkUpdate(ctx, spec, spec.Predicate, m)
+	if err != nil {
 		return 0, err
 	}
-	return sqlgraph.UpdateNodes(ctx, s, spec)
+	return s.writeMany(ctx, r, spec.Predicate, func(ctx context.Context, s *Session, rows func(*entsql.Selector)) (int, error) {
+		batch := *spec
+		batch.Predicate = rows
+		return sqlgraph.UpdateNodes(ctx, s, &batch)
+	})
 }
 
 // DeleteNodes takes the place of sqlgraph.DeleteNodes.
 func (s *Session) DeleteNodes(ctx context.Context, spec *sqlgraph.DeleteSpec) (int, error) {
-	return sqlgraph.DeleteNodes(ctx, s, spec)
+	r, err := s.cluster.Route(ctx, spec.Node.Table)
+	if err != nil {
+		return 0, err
+	}
+	return s.writeMany(ctx, r, spec.Predicate, func(ctx context.Context, s *Session, rows func(*entsql.Selector)) (int, error) {
+		return sqlgraph.DeleteNodes(ctx, s, &sqlgraph.DeleteSpec{Node: spec.Node, Predicate: rows})
+	})
+}
+
+func (s *Session) count(ctx context.Context, r *routing.Route, rows func(*entsql.Selector)) (int, error) {
+	return sqlgraph.CountNodes(ctx, s, &sqlgraph.QuerySpec{Node: &sqlgraph.NodeSpec{Table: r.Table, Columns: []string{r.ID.Name}}, Predicate: rows})
 }
 
 func allOf(predicates ...func(*entsql.Selector)) func(*entsql.Selector) {
@@ -95,10 +124,7 @@ func (s *Session) checkUpdate(ctx context.Context, spec *sqlgraph.UpdateSpec, ro
 	changed = changed || m.FieldCleared(r.Key.Field)
 	// A hook may well set the key that the rows have anyway, as those for tenants do.
 	if key, set := m.Field(r.Key.Field); set && !changed {
-		others, err := sqlgraph.CountNodes(ctx, s, &sqlgraph.QuerySpec{
-			Node:      &sqlgraph.NodeSpec{Table: r.Table, ID: spec.Node.ID},
-			Predicate: allOf(rows, entsql.FieldNEQ(r.Key.Name, key)),
-		})
+		others, err := s.count(ctx, r, allOf(rows, entsql.FieldNEQ(r.Key.Name, key)))
 		if err != nil {
 			return nil, err
 		}

@@ -17,7 +17,11 @@ func physicalTables(nodeName string, c *catalog.Catalog, s *model.Schema) ([]*sc
 	var tables []*schema.Table
 	for i, logical := range s.Tables {
 		t := s.Type(logical.Name)
-		for _, shard := range c.Shards(t.Table) {
+		shards, isCopy := c.Shards(t.Table), slices.Contains(c.Copies(t.Table), nodeName)
+		if isCopy {
+			shards = []catalog.Shard{{Node: nodeName}}
+		}
+		for _, shard := range shards {
 			if shard.Node != nodeName {
 				continue
 			}
@@ -30,9 +34,15 @@ func physicalTables(nodeName string, c *catalog.Catalog, s *model.Schema) ([]*sc
 			}
 			table := copies[shard.Suffix][i]
 			table.Comment = logical.Comment
-			dropRemoteKeys(table, logical, s)
+			dropRemoteKeys(table, logical, s, isCopy)
 			if t.Sharded() {
 				intoShard(table, t, shard)
+			} else if isCopy && len(table.PrimaryKey) == 1 {
+				// A copy stores the IDs that it is given, even 0.
+				table.PrimaryKey[0].Increment = false
+				if table.Annotation != nil {
+					table.Annotation.IncrementStart = nil
+				}
 			}
 			tables = append(tables, table)
 		}
@@ -42,13 +52,15 @@ func physicalTables(nodeName string, c *catalog.Catalog, s *model.Schema) ([]*sc
 
 // dropRemoteKeys removes each foreign key whose parent row may live elsewhere. It keeps the index
 // that MySQL would have made for it.
-func dropRemoteKeys(table, logical *schema.Table, s *model.Schema) {
+func dropRemoteKeys(table, logical *schema.Table, s *model.Schema, isCopy bool) {
 	t := s.Type(logical.Name)
 	var local []*schema.ForeignKey
 	for i, key := range table.ForeignKeys {
 		parent, column := s.Type(logical.ForeignKeys[i].RefTable.Name), key.Columns[0]
+		// A cascade must not change a broadcast table unless a broadcast write set it off.
+		together := !t.Sharded() && !parent.Sharded() && !isCopy && (!t.Broadcast || parent.Broadcast)
 		switch {
-		case !t.Sharded() && !parent.Sharded(), t.Parent == parent.Table && column.Name == t.Key.Name:
+		case together, t.Parent == parent.Table && column.Name == t.Key.Name:
 			local = append(local, key)
 		case !column.Unique && !slices.ContainsFunc(table.Indexes, func(index *schema.Index) bool { return index.Columns[0] == column }):
 			table.Indexes = append(table.Indexes, &schema.Index{Name: key.Symbol, Columns: key.Columns})

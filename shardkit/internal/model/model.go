@@ -40,6 +40,8 @@ type Type struct {
 	Key Column
 	// Parent is the table of the type that this one is bound to.
 	Parent string
+	// Broadcast says that an unsharded table has a copy on every node.
+	Broadcast bool
 	// Gene says that an ID carries its row's slot.
 	Gene bool
 	// Modulo is the number of slots where the slot is the key's remainder, and 0 where it is its hash.
@@ -75,6 +77,16 @@ func (t *Type) RoutesByID() bool { return t.Gene || t.Key == t.ID }
 func (s *Schema) Type(table string) *Type {
 	for _, t := range s.Types {
 		if t.Table == table {
+			return t
+		}
+	}
+	return nil
+}
+
+// Definition returns a logical table, or nil for a view.
+func (s *Schema) Definition(table string) *schema.Table {
+	for _, t := range s.Tables {
+		if t.Name == table {
 			return t
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"entgo.io/ent/dialect"
@@ -91,6 +93,11 @@ func (ns Nodes) Named(name string) *Node {
 		}
 	}
 	return nil
+}
+
+// ByName returns the nodes in the order in which every process takes their connections and locks.
+func (ns Nodes) ByName() Nodes {
+	return slices.SortedFunc(slices.Values(ns), func(a, b *Node) int { return strings.Compare(a.Name, b.Name) })
 }
 
 // Reach connects to every node.

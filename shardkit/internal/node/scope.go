@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -71,7 +70,7 @@ func (s *Scope) Begin(ctx context.Context, nodes Nodes, opts *sql.TxOptions) (*S
 	if s != nil {
 		inner.depth = s.depth + 1
 	}
-	err := inner.begin(ctx, slices.SortedFunc(slices.Values(nodes), func(a, b *Node) int { return strings.Compare(a.Name, b.Name) }), opts)
+	err := inner.begin(ctx, nodes.ByName(), opts)
 	if err != nil {
 		inner.Rollback()
 		return nil, err
@@ -130,6 +129,15 @@ const (
 	// Unknown is a commit whose answer was lost.
 	Unknown
 )
+
+// CommitFirst commits on one node, and leaves the others open.
+func (s *Scope) CommitFirst(n *Node) error {
+	at := slices.IndexFunc(s.txs, func(t *transaction) bool { return t.node == n })
+	first := Scope{txs: []*transaction{s.txs[at]}}
+	s.txs = slices.Delete(s.txs, at, at+1)
+	_, err := first.Commit()
+	return err
+}
 
 // Commit commits on every node, and tells what became of each.
 func (s *Scope) Commit() (map[*Node]Outcome, error) {

@@ -15,6 +15,8 @@ type Statement struct {
 	Args []any
 	// Tables are the physical tables that it is aimed at, for tracing.
 	Tables []string
+	// Prepared has a query's rows sent in binary, at the cost of a second round trip.
+	Prepared bool
 }
 
 // Exec runs a statement that returns no rows.
@@ -48,7 +50,12 @@ func (s *Scope) Rows(ctx context.Context, n *Node, st Statement) (*Rows, error) 
 	if err != nil {
 		return nil, err
 	}
-	rows, err := run.conn.QueryContext(ctx, st.SQL, st.Args...) //nolint:rowserrcheck // the caller's job
+	var rows *sql.Rows
+	if !st.Prepared {
+		rows, err = run.conn.QueryContext(ctx, st.SQL, st.Args...) //nolint:rowserrcheck // the caller's job
+	} else if run.prepared, err = run.conn.PrepareContext(ctx, st.SQL); err == nil {
+		rows, err = run.prepared.QueryContext(ctx, st.Args...) //nolint:rowserrcheck // the caller's job
+	}
 	if err != nil {
 		return nil, run.finish("query", err)
 	}
@@ -84,7 +91,9 @@ type run struct {
 	conn interface {
 		ExecContext(context.Context, string, ...any) (sql.Result, error)
 		QueryContext(context.Context, string, ...any) (*sql.Rows, error)
+		PrepareContext(context.Context, string) (*sql.Stmt, error)
 	}
+	prepared *sql.Stmt
 	tx       *sql.Tx
 	borrowed *sql.Conn
 	report   func(error)
@@ -108,6 +117,9 @@ func (s *Scope) start(ctx context.Context, n *Node, st Statement) (r run, err er
 }
 
 func (r run) finish(op string, err error) error {
+	if r.prepared != nil {
+		_ = r.prepared.Close() // the server sends no answer to this
+	}
 	if r.borrowed != nil {
 		_ = r.borrowed.Close() // only returns it to the pool
 	}

@@ -45,6 +45,8 @@ type Column struct {
 	// Scale is the number of digits after the point, of a decimal or of a time's seconds.
 	Scale int
 
+	// operand, where set, is the expression that stands in the place of the column.
+	operand string
 	// read and weigh are formats for the expressions that give a Value's two parts. An empty read is
 	// the column itself, and an empty weigh means that values compare by themselves.
 	read, weigh string
@@ -52,6 +54,8 @@ type Column struct {
 	space string
 	// labels are an enum's values, by position.
 	labels []string
+	// asText is an enum as MIN and MAX see it: MySQL compares its labels there, not its positions.
+	asText *Column
 	// cutsTime says that the server drops surplus digits of a time, instead of rounding.
 	cutsTime bool
 }
@@ -64,16 +68,82 @@ type Value struct {
 	weight any
 }
 
-// expressions returns the SQL that reads a Value: one expression, or two where it has a weight.
-func (c *Column) expressions(operand string) []string {
-	list := []string{strings.ReplaceAll(cmp.Or(c.read, "%s"), "%s", operand)}
-	if c.weigh != "" {
-		list = append(list, strings.ReplaceAll(c.weigh, "%s", operand))
+// SQL returns the quoted column, or the expression that it stands for.
+func (c *Column) SQL() string {
+	if c.operand != "" {
+		return c.operand
 	}
-	return list
+	return sqltext.Quote(c.Name)
 }
 
-func (c *Column) quoted() string { return sqltext.Quote(c.Name) }
+// Read returns the expression that gives the column's value without loss.
+func (c *Column) Read() string { return strings.ReplaceAll(cmp.Or(c.read, "%s"), "%s", c.SQL()) }
+
+// expressions returns the SQL that reads a Value: one expression, or two where it has a weight.
+func (c *Column) expressions() []string {
+	if c.weigh == "" {
+		return []string{c.Read()}
+	}
+	return []string{c.Read(), strings.ReplaceAll(c.weigh, "%s", c.SQL())}
+}
+
+// Computed returns a column for an expression, whose values come as the driver gives them.
+func Computed(expression string) *Column { return &Column{Name: expression, operand: expression} }
+
+// Extreme returns a column for the MIN or MAX of this one.
+func (c *Column) Extreme(function string) *Column {
+	extreme := *c
+	if c.asText != nil {
+		extreme = *c.asText
+	}
+	extreme.operand = function + "(" + c.SQL() + ")"
+	return &extreme
+}
+
+// CompareExtremes orders two values of the column's Extreme as ORDER BY would. There an enum goes by
+// position again.
+func (c *Column) CompareExtremes(a, b Value) int {
+	if c.Kind != Enum || a.Raw == nil || b.Raw == nil {
+		return c.Compare(a, b)
+	}
+	// A label that is newer than this process comes last.
+	position := func(v Value) uint { return uint(slices.Index(c.labels, v.Raw.(string))) }
+	return cmp.Compare(position(a), position(b))
+}
+
+// Identity returns a comparable value that is the same for values that the database holds equal.
+func (c *Column) Identity(v Value) any {
+	identity := v.Raw
+	if c.weigh != "" && identity != nil {
+		identity = v.weight
+	}
+	switch value := identity.(type) {
+	case []byte:
+		return [1]string{string(value)}
+	case string:
+		for c.space != "" && strings.HasSuffix(value, c.space) {
+			value = value[:len(value)-len(c.space)]
+			identity = value
+		}
+	}
+	return identity
+}
+
+// ForScan returns a value as the driver would hand it to an sql.Scanner.
+func (c *Column) ForScan(v Value) any {
+	text, isText := v.Raw.(string)
+	switch {
+	case isText && c.Kind != Dynamic:
+		return []byte(text)
+	case isText && slices.Contains([]string{"date", "datetime", "timestamp"}, c.Type):
+		if t, err := time.Parse(sqliteTime, text); err == nil {
+			return t.UTC()
+		}
+	}
+	return v.Raw
+}
+
+const sqliteTime = "2006-01-02 15:04:05.999999999-07:00"
 
 // Bindable turns what the driver scanned into what can be bound to compare with the column.
 func (c *Column) Bindable(scanned any) any {
@@ -99,10 +169,6 @@ func (c *Column) settle(v *Value) error {
 	switch raw := v.Raw.(type) {
 	case string:
 		size = len(raw)
-		if c.Kind == Enum && !slices.Contains(c.labels, raw) {
-			// The label was added after this process read the column. Its position serves as well.
-			v.Raw = v.weight
-		}
 	case []byte:
 		size = len(raw)
 	}
@@ -110,6 +176,15 @@ func (c *Column) settle(v *Value) error {
 		return fmt.Errorf("%w: a value of the sort column %s has %d bytes, and the limit is %d", shardkit.ErrUnsupported, c.Name, size, shardkit.MaxSortValue)
 	}
 	return nil
+}
+
+// bound returns what stands for a value in conditions and cursors.
+func (c *Column) bound(v Value) any {
+	if label, ok := v.Raw.(string); ok && c.Kind == Enum && !slices.Contains(c.labels, label) {
+		// The label was added after this process read the column. Its position serves as well.
+		return v.weight
+	}
+	return v.Raw
 }
 
 // Compare orders two values as the database does, ascending. NULL comes first.

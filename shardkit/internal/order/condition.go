@@ -30,9 +30,9 @@ func (s *Sort) WriteAfter(b *sqltext.Builder, gap Gap) {
 	}
 	last := len(s.terms) - 1
 	for i, t := range s.terms {
-		t.writeBeyond(b.Write("("), gap.Key[i].Raw, i == last && gap.Before)
+		t.writeBeyond(b.Write("("), t.bound(gap.Key[i]), i == last && gap.Before)
 		if i < last {
-			t.WriteEqual(b.Write(" OR "), gap.Key[i].Raw)
+			t.writeEqual(b.Write(" OR "), t.bound(gap.Key[i]))
 			b.Write(" AND ")
 		}
 	}
@@ -63,8 +63,8 @@ func (s *Sort) writeRowAfter(b *sqltext.Builder, gap Gap) {
 	b.Write(")")
 }
 
-// WriteEqual writes the condition that the column holds a Value's Raw, which may be NULL.
-func (c *Column) WriteEqual(b *sqltext.Builder, raw any) {
+// writeEqual writes the condition that the column holds a Value's Raw, which may be NULL.
+func (c *Column) writeEqual(b *sqltext.Builder, raw any) {
 	if raw == nil {
 		b.Ident(c.Name).Write(" IS NULL")
 		return
@@ -77,7 +77,7 @@ func (t term) writeBeyond(b *sqltext.Builder, raw any, orEqual bool) {
 	label, isLabel := raw.(string)
 	switch {
 	case raw == nil && t.desc && orEqual:
-		t.WriteEqual(b, nil)
+		t.writeEqual(b, nil)
 	case raw == nil && t.desc:
 		b.Write("FALSE")
 	case raw == nil && orEqual:
@@ -90,7 +90,7 @@ func (t term) writeBeyond(b *sqltext.Builder, raw any, orEqual bool) {
 		t.writeComparison(b, t.operator(orEqual), raw)
 	}
 	if raw != nil && t.desc && t.Nullable {
-		t.WriteEqual(b.Write(" OR "), nil)
+		t.writeEqual(b.Write(" OR "), nil)
 	}
 }
 

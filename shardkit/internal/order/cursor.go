@@ -60,8 +60,8 @@ func (s *Sort) Encode(p Position) shardkit.Cursor {
 	flags := flag(p.Backward, flagBackward) | flag(p.Gap.Before, flagBefore) | flag(p.AtEnd, flagAtEnd) |
 		flag(p.RowsBehind, flagRowsBehind) | flag(p.Gap.FewTies, flagFewTies)
 	data := binary.BigEndian.AppendUint32(append(make([]byte, 0, 64), cursorFormat, flags), s.fingerprint)
-	for _, v := range p.Gap.Key {
-		switch raw := v.Raw.(type) {
+	for i, v := range p.Gap.Key {
+		switch raw := s.terms[i].bound(v).(type) {
 		case int64:
 			data = binary.AppendVarint(append(data, tagInt), raw)
 		case uint64:

@@ -67,8 +67,13 @@ func inspectMySQL(ctx context.Context, n *node.Node, table string) (Columns, err
 		return nil, err
 	}
 	for _, c := range columns {
-		if c.Kind == Text && c.Collation != "" {
-			if err := c.learnCollation(ctx, n, lengths[c], mariaDB); err != nil {
+		text := c
+		if c.Kind == Enum {
+			c.asText = &Column{Name: c.Name, Kind: Text, Collation: c.Collation}
+			text = c.asText
+		}
+		if text.Kind == Text && text.Collation != "" {
+			if err := text.learnCollation(ctx, n, lengths[c], mariaDB); err != nil {
 				return nil, err
 			}
 		}

@@ -37,7 +37,7 @@ func Project(selected []string, key []*Column) *Projection {
 		list[i] = sqltext.Quote(name)
 	}
 	for _, c := range key {
-		expressions, shared := c.expressions(c.quoted()), -1
+		expressions, shared := c.expressions(), -1
 		if c.read == "" {
 			shared = slices.Index(selected, c.Name)
 		}

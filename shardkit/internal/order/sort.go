@@ -72,7 +72,7 @@ func direction(desc bool) string {
 func (s *Sort) renderOrderBy() string {
 	var list []string
 	for _, t := range s.terms[:s.id+1] {
-		list = append(list, t.quoted()+direction(t.desc))
+		list = append(list, t.SQL()+direction(t.desc))
 	}
 	return " ORDER BY " + strings.Join(list, ", ")
 }

@@ -4,19 +4,46 @@ import (
 	"context"
 	"math"
 	"slices"
+	"sync/atomic"
 
 	"github.com/entshard/entshard/shardkit"
 	"github.com/entshard/entshard/shardkit/internal/merge"
 	"github.com/entshard/entshard/shardkit/internal/order"
+	"github.com/entshard/entshard/shardkit/internal/sqltext"
 )
 
-// Count returns the number of rows.
-func (r *Reader) Count(ctx context.Context) (total int, err error) {
-	counts, err := r.counts(ctx, r.everywhere(branch{}))
+// Count returns the number of rows, or of those with a value in the column if one is given.
+func (r *Reader) Count(ctx context.Context, column ...string) (total int, err error) {
+	counted := "*"
+	if len(column) > 0 {
+		counted = sqltext.Quote(column[0])
+	}
+	counts, err := r.counts(ctx, r.everywhere(branch{}), counted)
 	for _, count := range counts {
 		total += count
 	}
 	return total, err
+}
+
+// Exist reports whether there is a row.
+func (r *Reader) Exist(ctx context.Context) (bool, error) {
+	var found atomic.Bool
+	err := r.Scan(ctx, []*order.Column{order.Computed("1")}, "LIMIT 1", func(order.Key) error {
+		found.Store(true)
+		return nil
+	})
+	return found.Load(), err
+}
+
+// Keys returns up to limit keys of one target, after the gap.
+func (r *Reader) Keys(ctx context.Context, target int, after order.Gap, limit int) ([]Row, error) {
+	// Whole rows of no columns are keys, read under the lock.
+	bare := Reader{Scope: r.Scope, Plan: r.Plan, Sort: r.Sort, Lock: r.Lock, NewValues: func() ([]any, error) { return nil, nil }}
+	lists, err := bare.rows(ctx, []branch{{target: target, after: after, limit: limit}}, true)
+	if err != nil {
+		return nil, err
+	}
+	return lists[0], nil
 }
 
 // All returns all rows, in the sort's order if there is one.

@@ -2,6 +2,7 @@ package read
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/entshard/entshard/shardkit"
@@ -59,11 +60,14 @@ func (r *Reader) withCursors(page Page, sought order.Position) Page {
 
 // At returns the page at an offset, as of one snapshot per node.
 func (r *Reader) At(ctx context.Context, offset, size int) (Page, error) {
-	if len(r.Plan.Targets) == 1 && offset <= nearKeys {
+	if r.Lock != "" && len(r.Plan.Targets) > 1 {
+		return Page{}, fmt.Errorf("%w: a page by offset can lock rows only within one table", shardkit.ErrCrossShard)
+	}
+	if len(r.Plan.Targets) == 1 && (offset <= nearKeys || r.Lock != "") {
 		rows, more, err := r.direct(ctx, branch{offset: offset}, size)
 		// An empty answer does not tell whether rows lie before the offset.
-		if err != nil || len(rows) > 0 || offset == 0 {
-			return r.withCursors(Page{Items: rows, HasNext: more, HasPrev: offset > 0}, order.Position{}), err
+		if err != nil || len(rows) > 0 || offset == 0 || r.Lock != "" {
+			return r.withCursors(Page{Items: rows, HasNext: more, HasPrev: offset > 0}, order.Position{AtEnd: offset > 0}), err
 		}
 	}
 	snapshot, err := r.Scope.Snapshot(ctx, r.Plan.Nodes())
@@ -132,5 +136,5 @@ func (t tables) Count(ctx context.Context, ranges []selection.Range[order.Key]) 
 	for i, r := range ranges {
 		branches[i] = branch{target: r.Table, after: gapAfter(r.After), upTo: gapAfter(r.UpTo).Key}
 	}
-	return t.counts(ctx, branches)
+	return t.counts(ctx, branches, "*")
 }

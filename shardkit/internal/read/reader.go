@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/entshard/entshard/shardkit/internal/node"
 	"github.com/entshard/entshard/shardkit/internal/order"
@@ -29,7 +30,7 @@ type Reader struct {
 	// Columns are the caller's, and NewValues makes a row's destinations for them.
 	Columns   []string
 	NewValues func() ([]any, error)
-	// Lock is a locking clause for the reads of whole rows.
+	// Lock is a locking clause for counts and the reads of whole rows.
 	Lock string
 }
 
@@ -57,7 +58,8 @@ type step struct {
 	branches []branch
 	list     string
 	// tail follows each branch.
-	tail string
+	tail     string
+	prepared bool
 	// newScan is called once per statement. Its result reads a row, of which lead takes the first
 	// column if it is not nil; which then returns the row's branch.
 	newScan func() func(rows *sql.Rows, lead any, which func() int) error
@@ -78,6 +80,7 @@ func (r *Reader) run(ctx context.Context, s step) error {
 	return nodes.Each(ctx, func(ctx context.Context, at int, n *node.Node) error {
 		for pending := byNode[at]; len(pending) > 0; {
 			statement, taken := r.union(n, s, pending)
+			statement.Prepared = s.prepared
 			if err := r.scan(ctx, n, s, statement, pending[:taken], len(pending) > 1); err != nil {
 				return err
 			}
@@ -124,7 +127,7 @@ func (r *Reader) union(n *node.Node, s step, branches []int) (statement node.Sta
 		open, shut := "", ""
 		if n.MySQL() {
 			open, shut = "(", ")"
-		} else if branch.limit > 0 {
+		} else if branch.limit > 0 || s.tail != "" {
 			open, shut = "SELECT * FROM (", ")"
 		}
 		one.Reset()
@@ -170,7 +173,7 @@ func (r *Reader) writeBranch(b *sqltext.Builder, s step, branch branch) {
 func (r *Reader) rows(ctx context.Context, branches []branch, whole bool) ([][]Row, error) {
 	s, columns := step{branches: branches}, []string(nil)
 	if whole {
-		s.tail, columns = r.Lock, r.Columns
+		s.tail, s.prepared, columns = r.Lock, r.Plan.ReadsPrepared && len(r.Columns) > 0, r.Columns
 	}
 	projection := r.Sort.Project(columns)
 	lists := make([][]Row, len(branches))
@@ -209,9 +212,9 @@ func (r *Reader) rows(ctx context.Context, branches []branch, whole bool) ([][]R
 func (r *Reader) compare(a, b Row) int { return r.Sort.Compare(a.Key, b.Key) }
 
 // counts returns each branch's number of rows.
-func (r *Reader) counts(ctx context.Context, branches []branch) ([]int, error) {
+func (r *Reader) counts(ctx context.Context, branches []branch, counted string) ([]int, error) {
 	counts := make([]int, len(branches))
-	return counts, r.run(ctx, step{branches: branches, list: "COUNT(*)", newScan: func() func(*sql.Rows, any, func() int) error {
+	return counts, r.run(ctx, step{branches: branches, list: "COUNT(" + counted + ")", tail: r.Lock, newScan: func() func(*sql.Rows, any, func() int) error {
 		return func(rows *sql.Rows, lead any, which func() int) error {
 			var count int
 			dests := []any{lead, &count}
@@ -223,6 +226,24 @@ func (r *Reader) counts(ctx context.Context, branches []branch) ([]int, error) {
 			return err
 		}
 	}})
+}
+
+// Scan reads the columns from each target, under clauses such as GROUP BY. It calls visit for each
+// row, from one goroutine per node.
+func (r *Reader) Scan(ctx context.Context, columns []*order.Column, clauses string, visit func(order.Key) error) error {
+	projection := order.Project(nil, columns)
+	s := step{branches: r.everywhere(branch{}), list: projection.List, tail: strings.TrimSpace(clauses + " " + r.Lock)}
+	s.newScan = func() func(*sql.Rows, any, func() int) error {
+		scanner := projection.Scanner()
+		return func(rows *sql.Rows, lead any, _ func() int) error {
+			key, err := scanner.Scan(rows, lead, nil)
+			if err != nil {
+				return err
+			}
+			return visit(key)
+		}
+	}
+	return r.run(ctx, s)
 }
 
 // everywhere returns the branch once for each target.

@@ -9,7 +9,8 @@ import (
 )
 
 // CheckJoins refuses a statement on this type that one shard cannot answer by itself. Refs are all
-// its tables. Beside its own, a sharded table may appear only as a subquery along a bound edge.
+// its tables. Beside its own, it may read broadcast tables, and sharded ones in subqueries along
+// bound edges.
 func (r *Route) CheckJoins(refs []sqltext.TableRef) error {
 	own := slices.IndexFunc(refs, func(ref sqltext.TableRef) bool { return ref.Name == r.Table })
 	for i, ref := range refs {
@@ -18,6 +19,7 @@ func (r *Route) CheckJoins(refs []sqltext.TableRef) error {
 		case i == own, !r.Sharded() && !r.all.Sharded(ref.Name):
 		case other != nil && other.Err != nil:
 			return other.Err
+		case other != nil && other.Broadcast:
 		case other == nil || other.group != r.group || !r.all.alongBoundEdge(ref, refs):
 			return fmt.Errorf("%w: this query on %s also reads the table %s, whose matching rows may be in other shards; filter on a field of %s, or query the two apart",
 				shardkit.ErrCrossShard, r.Name, ref.Name, r.Name)

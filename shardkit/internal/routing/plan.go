@@ -126,29 +126,36 @@ func (p *Plan) Nodes() (nodes node.Nodes) {
 	return nodes
 }
 
-// A Where writes a WHERE clause, one condition after another.
+// A Where writes conditions, one after another.
 type Where struct {
-	b       *sqltext.Builder
-	started bool
+	b *sqltext.Builder
+	// next goes before the next condition.
+	next string
 }
 
 // And starts a condition.
 func (w *Where) And() *sqltext.Builder {
-	if w.started {
-		return w.b.Write(" AND ")
-	}
-	w.started = true
-	return w.b.Write(" WHERE ")
+	w.b.Write(w.next)
+	w.next = " AND "
+	return w.b
 }
 
 // WriteFrom writes FROM and the filter for one target. More conditions may follow.
 func (p *Plan) WriteFrom(b *sqltext.Builder, target Target) Where {
-	where := Where{b: b.Write(" FROM ").Write(target.quoted)}
+	return p.writeFilter(Where{b.Write(" FROM ").Write(target.quoted), " WHERE "}, target, target.Sibling)
+}
+
+// WriteCondition writes one target's filter for logical tables. More conditions may follow.
+func (p *Plan) WriteCondition(b *sqltext.Builder, target Target) Where {
+	return p.writeFilter(Where{b: b}, target, sqltext.Quote)
+}
+
+func (p *Plan) writeFilter(where Where, target Target, tableName func(string) string) Where {
 	for _, pin := range target.pins {
 		where.And().In(pin.Column, pin.Values)
 	}
 	for _, condition := range p.conditions {
-		where.And().Write("(").Template(condition, target.Sibling).Write(")")
+		where.And().Write("(").Template(condition, tableName).Write(")")
 	}
 	return where
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -27,6 +28,10 @@ type Route struct {
 	Err     error
 	Tables  []*Table
 	Columns order.Columns
+	// ReadsPrepared says that whole rows must come in binary. As text, MySQL cuts a FLOAT to six digits.
+	ReadsPrepared bool
+	// Copies are the other nodes that have a broadcast table.
+	Copies node.Nodes
 
 	all    Routes
 	group  string
@@ -67,6 +72,9 @@ func Build(ctx context.Context, c *catalog.Catalog, schema *model.Schema, nodes 
 		for i, shard := range c.Shards(t.Table) {
 			name := shard.Name(t.Table)
 			r.Tables = append(r.Tables, &Table{Node: nodes.Named(shard.Node), Name: name, Index: i, Traced: []string{name}, quoted: sqltext.Quote(name), all: routes})
+		}
+		for _, name := range c.Copies(t.Table) {
+			r.Copies = append(r.Copies, nodes.Named(name))
 		}
 		if r.group != "" {
 			r.owners = c.Groups[r.group].Owners
@@ -116,6 +124,9 @@ func (r *Route) learnColumns(ctx context.Context, inspect Inspector) (err error)
 	if key := r.Columns.Named(r.Key.Name); key != nil && r.Key.Kind == model.String && !key.Exact() {
 		return fmt.Errorf("%w: the shard key %s.%s has the collation %s, under which different strings are equal; give it utf8mb4_bin",
 			shardkit.ErrSchemaMismatch, r.Name, key.Name, key.Collation)
+	}
+	for _, c := range r.Columns {
+		r.ReadsPrepared = r.ReadsPrepared || c.Kind == order.Float && strings.HasPrefix(c.Type, "float")
 	}
 	for _, declared := range r.Sorts {
 		sort, err := order.NewSort(r.Type, declared.Terms, r.Columns)

@@ -40,7 +40,12 @@ func (b *Builder) In(column string, values []any) *Builder {
 	case 1:
 		return b.Ident(column).Write(" = ").Arg(values[0])
 	}
-	b.Ident(column).Write(" IN (?")
+	return b.Ident(column).Write(" IN ").List(values)
+}
+
+// List adds parameters in parentheses, at least one.
+func (b *Builder) List(values []any) *Builder {
+	b.Write("(?")
 	for range values[1:] {
 		b.Write(", ?")
 	}

@@ -10,6 +10,7 @@ import (
 	"reflect"
 
 	"github.com/google/uuid"
+	"github.com/entshard/entshard/shardkit/entgraph"
 	"github.com/entshard/entshard/tests/zoo/ent/migrate"
 	"github.com/entshard/entshard/tests/zoo/kinds"
 
@@ -17,7 +18,6 @@ import (
 	"entgo.io/ent/dialect"
 	"entgo.io/ent/dialect/sql"
 	"entgo.io/ent/dialect/sql/sqlgraph"
-	"github.com/entshard/entshard/shardkit/entgraph"
 	"github.com/entshard/entshard/tests/zoo/ent/account"
 	"github.com/entshard/entshard/tests/zoo/ent/cell"
 	"github.com/entshard/entshard/tests/zoo/ent/doc"
@@ -479,7 +479,7 @@ func (c *CellClient) Update() *CellUpdate {
 func (c *CellClient) UpdateOne(_m *Cell) *CellUpdateOne {
 	mutation := newCellMutation(c.config, OpUpdateOne, withCell(_m))
 	if entgraph.Routed(c.driver) {
-		mutation.Where(sql.FieldEQ(cell.FieldBucket, _m.Bucket))
+		mutation.Where(entgraph.Key(cell.FieldBucket, _m.Bucket))
 	}
 	return &CellUpdateOne{config: c.config, hooks: c.Hooks(), mutation: mutation}
 }
@@ -498,6 +498,9 @@ func (c *CellClient) Delete() *CellDelete {
 
 // DeleteOne returns a builder for deleting the given entity.
 func (c *CellClient) DeleteOne(_m *Cell) *CellDeleteOne {
+	if entgraph.Routed(c.driver) {
+		return c.DeleteOneID(_m.ID).Where(entgraph.Key(cell.FieldBucket, _m.Bucket))
+	}
 	return c.DeleteOneID(_m.ID)
 }
 

@@ -12,6 +12,7 @@ import (
 	"entgo.io/ent"
 	"entgo.io/ent/dialect/sql"
 	"github.com/google/uuid"
+	"github.com/entshard/entshard/shardkit/entgraph"
 	"github.com/entshard/entshard/tests/zoo/ent/account"
 	"github.com/entshard/entshard/tests/zoo/ent/cell"
 	"github.com/entshard/entshard/tests/zoo/ent/doc"
@@ -656,7 +657,7 @@ func withCellID(id int64) cellOption {
 				if m.done {
 					err = errors.New("querying old values post mutation is not allowed")
 				} else {
-					value, err = m.Client().Cell.Get(ctx, id)
+					value, err = m.Client().Cell.Query().Where(cell.ID(id), entgraph.SameKey(m.predicates)).Only(ctx)
 				}
 			})
 			return value, err

@@ -412,7 +412,7 @@ func (_c *SampleCreate) sqlSave(ctx context.Context) (*Sample, error) {
 		return nil, err
 	}
 	_node, _spec := _c.createSpec()
-	if err := entgraph.CreateNode(ctx, _c.driver, _spec, _node, (*Sample).scanValues, (*Sample).assignValues); err != nil {
+	if err := entgraph.CreateNode(ctx, _c.driver, _spec, _c.mutation, _node, (*Sample).scanValues, (*Sample).assignValues); err != nil {
 		if sqlgraph.IsConstraintError(err) {
 			err = &ConstraintError{msg: err.Error(), wrap: err}
 		}

@@ -88,7 +88,7 @@ func (_c *TagCreate) sqlSave(ctx context.Context) (*Tag, error) {
 		return nil, err
 	}
 	_node, _spec := _c.createSpec()
-	if err := entgraph.CreateNode(ctx, _c.driver, _spec, _node, (*Tag).scanValues, (*Tag).assignValues); err != nil {
+	if err := entgraph.CreateNode(ctx, _c.driver, _spec, _c.mutation, _node, (*Tag).scanValues, (*Tag).assignValues); err != nil {
 		if sqlgraph.IsConstraintError(err) {
 			err = &ConstraintError{msg: err.Error(), wrap: err}
 		}

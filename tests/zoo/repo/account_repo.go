@@ -4,8 +4,10 @@ package repo
 
 import (
 	"context"
+	"iter"
 
 	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/aggregate"
 	"github.com/entshard/entshard/shardkit/repokit"
 	ent "github.com/entshard/entshard/tests/zoo/ent"
 	"github.com/entshard/entshard/tests/zoo/ent/predicate"
@@ -13,15 +15,11 @@ import (
 )
 
 // AccountRepo reads and writes Account rows, which are sharded by id.
-type AccountRepo struct {
-	AccountView
-	cluster *repokit.Cluster
-	client  *ent.Client
-}
+type AccountRepo struct{ AccountView }
 
 func newAccountRepo(cluster *repokit.Cluster, client *ent.Client) *AccountRepo {
 	view := repokit.NewView[ent.Account, *ent.AccountQuery, predicate.Account](typeAccount, client.Account.Query, func(e *ent.Account) any { return e.ID })
-	return &AccountRepo{AccountView{view}, cluster, client}
+	return &AccountRepo{AccountView{view, cluster, client}}
 }
 
 // Use adds hooks to this type. Call it before the first query.
@@ -37,6 +35,20 @@ func (r *AccountRepo) Locate(ctx context.Context, id kinds.AccountID) (shardkit.
 	return repokit.Locate(ctx, r.cluster, typeAccount, id)
 }
 
+// Tx runs work in a transaction on the node of a key. It commits if work returns nil, and else rolls back.
+func (r *AccountRepo) Tx(ctx context.Context, id kinds.AccountID, work func(tx *Tx) error) error {
+	return withTx(ctx, r.cluster, r.client, typeAccount, id, work)
+}
+
+// AccountFields has the fields of Account for package aggregate.
+var AccountFields = struct {
+	ID   aggregate.Field[ent.Account, kinds.AccountID]
+	Name aggregate.Field[ent.Account, string]
+}{
+	ID:   aggregate.NewField[ent.Account, kinds.AccountID]("id"),
+	Name: aggregate.NewField[ent.Account, string]("name"),
+}
+
 // AccountSort is a declared order of Account rows.
 type AccountSort int
 
@@ -48,17 +60,45 @@ const (
 
 // AccountView is a filter and a sort over Account rows. It is immutable, and may be shared.
 type AccountView struct {
-	view repokit.View[ent.Account, *ent.AccountQuery, predicate.Account]
+	view    repokit.View[ent.Account, *ent.AccountQuery, predicate.Account]
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Where returns the view of the rows that also meet the predicates.
 func (v AccountView) Where(predicates ...predicate.Account) AccountView {
-	return AccountView{v.view.Where(predicates...)}
+	v.view = v.view.Where(predicates...)
+	return v
 }
 
 // SortBy returns the view in another order.
 func (v AccountView) SortBy(sort AccountSort) AccountView {
-	return AccountView{v.view.SortBy(int(sort))}
+	v.view = v.view.SortBy(int(sort))
+	return v
+}
+
+// WithCells returns the view whose entities come with the cells edge loaded.
+func (v AccountView) WithCells(opts ...func(*ent.CellQuery)) AccountView {
+	v.view = v.view.With(func(q *ent.AccountQuery) { q.WithCells(opts...) })
+	return v
+}
+
+// WithInviter returns the view whose entities come with the inviter edge loaded.
+func (v AccountView) WithInviter(opts ...func(*ent.AccountQuery)) AccountView {
+	v.view = v.view.With(func(q *ent.AccountQuery) { q.WithInviter(opts...) })
+	return v
+}
+
+// WithInvited returns the view whose entities come with the invited edge loaded.
+func (v AccountView) WithInvited(opts ...func(*ent.AccountQuery)) AccountView {
+	v.view = v.view.With(func(q *ent.AccountQuery) { q.WithInvited(opts...) })
+	return v
+}
+
+// ForUpdate returns the view whose reads lock their rows until the transaction ends.
+func (v AccountView) ForUpdate() AccountView {
+	v.view = v.view.ForUpdate()
+	return v
 }
 
 // Get returns the row with an ID, from one table. With none, ent.IsNotFound holds for the error.
@@ -81,18 +121,30 @@ func (v AccountView) AdminPage(ctx context.Context, offset, size int) (shardkit.
 	return v.view.AdminPage(ctx, offset, size)
 }
 
+// All yields every row in order, in constant memory. It holds no connection while the loop's body runs.
+func (v AccountView) All(ctx context.Context) iter.Seq2[*ent.Account, error] { return v.view.All(ctx) }
+
+// First returns the first row. With none, ent.IsNotFound holds for the error.
+func (v AccountView) First(ctx context.Context) (*ent.Account, error) { return v.view.First(ctx) }
+
+// Exist reports whether there is a row.
+func (v AccountView) Exist(ctx context.Context) (bool, error) { return v.view.Exist(ctx) }
+
+// Tally is how package aggregate reads the view.
+func (v AccountView) Tally() repokit.Tally[ent.Account] { return v.view.Tally() }
+
 // Count returns the number of rows.
 func (v AccountView) Count(ctx context.Context) (int, error) { return v.view.Count(ctx) }
 
 // AccountCreate builds a new Account.
 type AccountCreate struct {
 	builder *ent.AccountCreate
-	cluster *repokit.Cluster
+	repo    *AccountRepo
 }
 
 // Create returns a builder for a new row.
 func (r *AccountRepo) Create(id kinds.AccountID) *AccountCreate {
-	return &AccountCreate{r.client.Account.Create().SetID(id), r.cluster}
+	return &AccountCreate{r.client.Account.Create().SetID(id), r}
 }
 
 // CreateBulk stores new rows and returns them in the same order. A failure in the databases is a
@@ -136,6 +188,21 @@ func (b *AccountCreate) Save(ctx context.Context) (*ent.Account, error) { return
 // Exec stores the row.
 func (b *AccountCreate) Exec(ctx context.Context) error { return b.ready().Exec(ctx) }
 
+// SaveOrGet stores the row, unless one of the same key has its ID or unique values: then it returns that
+// one, unchanged. A duplicate that the rules hide is a constraint error.
+func (b *AccountCreate) SaveOrGet(ctx context.Context) (row *ent.Account, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, nil)
+}
+
+// Upsert is SaveOrGet that also changes an existing row, by the update that change builds.
+func (b *AccountCreate) Upsert(ctx context.Context, change func(*AccountUpdate)) (row *ent.Account, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.Account) (*ent.Account, error) {
+		update := b.repo.Update(e.ID)
+		change(update)
+		return update.Save(ctx)
+	})
+}
+
 func (b *AccountCreate) ready() *ent.AccountCreate {
 	return b.builder
 }
@@ -143,12 +210,13 @@ func (b *AccountCreate) ready() *ent.AccountCreate {
 // AccountUpdate builds a change to one Account.
 type AccountUpdate struct {
 	builder *ent.AccountUpdateOne
-	repo    *AccountRepo
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Update returns a builder for a change to the row with an ID.
 func (r *AccountRepo) Update(id kinds.AccountID) *AccountUpdate {
-	return &AccountUpdate{r.client.Account.UpdateOneID(id), r}
+	return &AccountUpdate{r.client.Account.UpdateOneID(id), r.cluster, r.client}
 }
 
 // Where makes the change depend on the predicates. If the row fails them, ent.IsNotFound holds for the error.
@@ -189,7 +257,7 @@ func (b *AccountUpdate) Save(ctx context.Context) (*ent.Account, error) { return
 
 // Exec is Save without the row, which takes one round trip where the type has no hooks.
 func (b *AccountUpdate) Exec(ctx context.Context) error {
-	return b.ready().Exec(repokit.UpdateContext(ctx, b.repo.client.Account.Hooks()))
+	return b.ready().Exec(repokit.UpdateContext(ctx, b.client.Account.Hooks()))
 }
 
 func (b *AccountUpdate) ready() *ent.AccountUpdateOne {
@@ -200,3 +268,74 @@ func (b *AccountUpdate) ready() *ent.AccountUpdateOne {
 func (r *AccountRepo) Delete(ctx context.Context, id kinds.AccountID) error {
 	return r.client.Account.DeleteOneID(id).Exec(ctx)
 }
+
+// AccountUpdateMany builds a change to the rows of a view.
+type AccountUpdateMany struct {
+	builder *ent.AccountUpdate
+	rows    repokit.Many[predicate.Account]
+	cluster *repokit.Cluster
+}
+
+// UpdateMany returns a builder for a change to all rows of the view.
+func (v AccountView) UpdateMany() *AccountUpdateMany {
+	rows := v.view.Many()
+	return &AccountUpdateMany{v.client.Account.Update().Where(rows.Predicates()...), rows, v.cluster}
+}
+
+// SetName sets the "name" field.
+func (b *AccountUpdateMany) SetName(v string) *AccountUpdateMany { b.builder.SetName(v); return b }
+
+// SetNillableName sets the "name" field if the given value is not nil.
+func (b *AccountUpdateMany) SetNillableName(v *string) *AccountUpdateMany {
+	b.builder.SetNillableName(v)
+	return b
+}
+
+// SetInviterID sets the "inviter" edge to the Account entity by ID.
+func (b *AccountUpdateMany) SetInviterID(id kinds.AccountID) *AccountUpdateMany {
+	b.builder.SetInviterID(id)
+	return b
+}
+
+// SetNillableInviterID sets the "inviter" edge to the Account entity by ID if the given value is not nil.
+func (b *AccountUpdateMany) SetNillableInviterID(id *kinds.AccountID) *AccountUpdateMany {
+	b.builder.SetNillableInviterID(id)
+	return b
+}
+
+// SetInviter sets the "inviter" edge to the Account entity.
+func (b *AccountUpdateMany) SetInviter(v *ent.Account) *AccountUpdateMany {
+	b.builder.SetInviter(v)
+	return b
+}
+
+// ClearInviter clears the "inviter" edge to the Account entity.
+func (b *AccountUpdateMany) ClearInviter() *AccountUpdateMany { b.builder.ClearInviter(); return b }
+
+// Exec changes the rows in batches, and returns how many it matched, also after a failure.
+func (b *AccountUpdateMany) Exec(ctx context.Context) (int, error) {
+	return b.rows.Exec(ctx, b.builder.Save)
+}
+
+// AccountDeleteMany removes the rows of a view.
+type AccountDeleteMany struct {
+	builder *ent.AccountDelete
+	rows    repokit.Many[predicate.Account]
+}
+
+// DeleteMany returns a builder that removes all rows of the view.
+func (v AccountView) DeleteMany() *AccountDeleteMany {
+	rows := v.view.Many()
+	return &AccountDeleteMany{v.client.Account.Delete().Where(rows.Predicates()...), rows}
+}
+
+// Exec removes the rows in batches, and returns how many, also after a failure.
+func (b *AccountDeleteMany) Exec(ctx context.Context) (int, error) {
+	return b.rows.Exec(ctx, b.builder.Exec)
+}
+
+// AllShards allows a change that no key or ID confines to some tables.
+func (b *AccountUpdateMany) AllShards() *AccountUpdateMany { b.rows.AllShards(); return b }
+
+// AllShards allows a delete that no key or ID confines to some tables.
+func (b *AccountDeleteMany) AllShards() *AccountDeleteMany { b.rows.AllShards(); return b }

@@ -4,10 +4,12 @@ package repo
 
 import (
 	"context"
+	"iter"
 	"time"
 
-	"entgo.io/ent/dialect/sql"
 	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/aggregate"
+	"github.com/entshard/entshard/shardkit/entgraph"
 	"github.com/entshard/entshard/shardkit/repokit"
 	ent "github.com/entshard/entshard/tests/zoo/ent"
 	"github.com/entshard/entshard/tests/zoo/ent/cell"
@@ -16,15 +18,11 @@ import (
 )
 
 // CellRepo reads and writes Cell rows, which are sharded by bucket.
-type CellRepo struct {
-	CellView
-	cluster *repokit.Cluster
-	client  *ent.Client
-}
+type CellRepo struct{ CellView }
 
 func newCellRepo(cluster *repokit.Cluster, client *ent.Client) *CellRepo {
 	view := repokit.NewView[ent.Cell, *ent.CellQuery, predicate.Cell](typeCell, client.Cell.Query, func(e *ent.Cell) any { return e.ID })
-	return &CellRepo{CellView{view}, cluster, client}
+	return &CellRepo{CellView{view, cluster, client}}
 }
 
 // Use adds hooks to this type. Call it before the first query.
@@ -38,6 +36,26 @@ func (r *CellRepo) Intercept(interceptors ...ent.Interceptor) {
 // Locate returns the table and the node that hold the rows of a key.
 func (r *CellRepo) Locate(ctx context.Context, bucket int64) (shardkit.Location, error) {
 	return repokit.Locate(ctx, r.cluster, typeCell, bucket)
+}
+
+// Tx runs work in a transaction on the node of a key. It commits if work returns nil, and else rolls back.
+func (r *CellRepo) Tx(ctx context.Context, bucket int64, work func(tx *Tx) error) error {
+	return withTx(ctx, r.cluster, r.client, typeCell, bucket, work)
+}
+
+// CellFields has the fields of Cell for package aggregate.
+var CellFields = struct {
+	ID        aggregate.Field[ent.Cell, int64]
+	Bucket    aggregate.Field[ent.Cell, int64]
+	V         aggregate.Number[ent.Cell, int64, int64]
+	CreatedAt aggregate.Field[ent.Cell, time.Time]
+	AccountID aggregate.Field[ent.Cell, kinds.AccountID]
+}{
+	ID:        aggregate.NewField[ent.Cell, int64]("id"),
+	Bucket:    aggregate.NewField[ent.Cell, int64]("bucket"),
+	V:         aggregate.NewNumber[ent.Cell, int64, int64]("v"),
+	CreatedAt: aggregate.NewField[ent.Cell, time.Time]("created_at"),
+	AccountID: aggregate.NewField[ent.Cell, kinds.AccountID]("account_id"),
 }
 
 // CellSort is a declared order of Cell rows.
@@ -59,17 +77,39 @@ const (
 
 // CellView is a filter and a sort over Cell rows. It is immutable, and may be shared.
 type CellView struct {
-	view repokit.View[ent.Cell, *ent.CellQuery, predicate.Cell]
+	view    repokit.View[ent.Cell, *ent.CellQuery, predicate.Cell]
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Where returns the view of the rows that also meet the predicates.
 func (v CellView) Where(predicates ...predicate.Cell) CellView {
-	return CellView{v.view.Where(predicates...)}
+	v.view = v.view.Where(predicates...)
+	return v
 }
 
 // SortBy returns the view in another order.
 func (v CellView) SortBy(sort CellSort) CellView {
-	return CellView{v.view.SortBy(int(sort))}
+	v.view = v.view.SortBy(int(sort))
+	return v
+}
+
+// ByBucket returns the view of the rows that also have one of the keys. It reads only their tables.
+func (v CellView) ByBucket(keys ...int64) CellView {
+	v.view = v.view.Keys(repokit.Values(keys)...)
+	return v
+}
+
+// WithAccount returns the view whose entities come with the account edge loaded.
+func (v CellView) WithAccount(opts ...func(*ent.AccountQuery)) CellView {
+	v.view = v.view.With(func(q *ent.CellQuery) { q.WithAccount(opts...) })
+	return v
+}
+
+// ForUpdate returns the view whose reads lock their rows until the transaction ends.
+func (v CellView) ForUpdate() CellView {
+	v.view = v.view.ForUpdate()
+	return v
 }
 
 // Get returns the row with an ID, from one table. With none, ent.IsNotFound holds for the error.
@@ -97,18 +137,30 @@ func (v CellView) AdminPage(ctx context.Context, offset, size int) (shardkit.Pag
 	return v.view.AdminPage(ctx, offset, size)
 }
 
+// All yields every row in order, in constant memory. It holds no connection while the loop's body runs.
+func (v CellView) All(ctx context.Context) iter.Seq2[*ent.Cell, error] { return v.view.All(ctx) }
+
+// First returns the first row. With none, ent.IsNotFound holds for the error.
+func (v CellView) First(ctx context.Context) (*ent.Cell, error) { return v.view.First(ctx) }
+
+// Exist reports whether there is a row.
+func (v CellView) Exist(ctx context.Context) (bool, error) { return v.view.Exist(ctx) }
+
+// Tally is how package aggregate reads the view.
+func (v CellView) Tally() repokit.Tally[ent.Cell] { return v.view.Tally() }
+
 // Count returns the number of rows.
 func (v CellView) Count(ctx context.Context) (int, error) { return v.view.Count(ctx) }
 
 // CellCreate builds a new Cell.
 type CellCreate struct {
 	builder *ent.CellCreate
-	cluster *repokit.Cluster
+	repo    *CellRepo
 }
 
 // Create returns a builder for a new row.
 func (r *CellRepo) Create(bucket int64) *CellCreate {
-	return &CellCreate{r.client.Cell.Create().SetBucket(bucket), r.cluster}
+	return &CellCreate{r.client.Cell.Create().SetBucket(bucket), r}
 }
 
 // CreateBulk stores new rows and returns them in the same order. A failure in the databases is a
@@ -153,20 +205,36 @@ func (b *CellCreate) Save(ctx context.Context) (*ent.Cell, error) { return b.rea
 // Exec stores the row.
 func (b *CellCreate) Exec(ctx context.Context) error { return b.ready().Exec(ctx) }
 
+// SaveOrGet stores the row, unless one of the same key has its ID or unique values: then it returns that
+// one, unchanged. A duplicate that the rules hide is a constraint error.
+func (b *CellCreate) SaveOrGet(ctx context.Context) (row *ent.Cell, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, nil)
+}
+
+// Upsert is SaveOrGet that also changes an existing row, by the update that change builds.
+func (b *CellCreate) Upsert(ctx context.Context, change func(*CellUpdate)) (row *ent.Cell, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.Cell) (*ent.Cell, error) {
+		update := b.repo.Update(e.Bucket, e.ID)
+		change(update)
+		return update.Save(ctx)
+	})
+}
+
 func (b *CellCreate) ready() *ent.CellCreate {
-	repokit.FixClock(b.cluster, b.builder.Mutation(), cell.FieldCreatedAt, cell.DefaultCreatedAt)
+	repokit.FixClock(b.repo.cluster, b.builder.Mutation(), cell.FieldCreatedAt, cell.DefaultCreatedAt)
 	return b.builder
 }
 
 // CellUpdate builds a change to one Cell.
 type CellUpdate struct {
 	builder *ent.CellUpdateOne
-	repo    *CellRepo
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Update returns a builder for a change to the row with an ID.
 func (r *CellRepo) Update(bucket int64, id int64) *CellUpdate {
-	return &CellUpdate{r.client.Cell.UpdateOneID(id).Where(sql.FieldEQ(cell.FieldBucket, bucket)), r}
+	return &CellUpdate{r.client.Cell.UpdateOneID(id).Where(entgraph.Key(cell.FieldBucket, bucket)), r.cluster, r.client}
 }
 
 // Where makes the change depend on the predicates. If the row fails them, ent.IsNotFound holds for the error.
@@ -219,7 +287,7 @@ func (b *CellUpdate) Save(ctx context.Context) (*ent.Cell, error) { return b.rea
 
 // Exec is Save without the row, which takes one round trip where the type has no hooks.
 func (b *CellUpdate) Exec(ctx context.Context) error {
-	return b.ready().Exec(repokit.UpdateContext(ctx, b.repo.client.Cell.Hooks()))
+	return b.ready().Exec(repokit.UpdateContext(ctx, b.client.Cell.Hooks()))
 }
 
 func (b *CellUpdate) ready() *ent.CellUpdateOne {
@@ -228,5 +296,94 @@ func (b *CellUpdate) ready() *ent.CellUpdateOne {
 
 // Delete removes the row with an ID. With no such row, ent.IsNotFound holds for the error.
 func (r *CellRepo) Delete(ctx context.Context, bucket int64, id int64) error {
-	return r.client.Cell.DeleteOneID(id).Where(sql.FieldEQ(cell.FieldBucket, bucket)).Exec(ctx)
+	return r.client.Cell.DeleteOneID(id).Where(entgraph.Key(cell.FieldBucket, bucket)).Exec(ctx)
 }
+
+// CellUpdateMany builds a change to the rows of a view.
+type CellUpdateMany struct {
+	builder *ent.CellUpdate
+	rows    repokit.Many[predicate.Cell]
+	cluster *repokit.Cluster
+}
+
+// UpdateMany returns a builder for a change to all rows of the view.
+func (v CellView) UpdateMany() *CellUpdateMany {
+	rows := v.view.Many()
+	return &CellUpdateMany{v.client.Cell.Update().Where(rows.Predicates()...), rows, v.cluster}
+}
+
+// SetV sets the "v" field.
+func (b *CellUpdateMany) SetV(v int64) *CellUpdateMany { b.builder.SetV(v); return b }
+
+// SetNillableV sets the "v" field if the given value is not nil.
+func (b *CellUpdateMany) SetNillableV(v *int64) *CellUpdateMany { b.builder.SetNillableV(v); return b }
+
+// AddV adds value to the "v" field.
+func (b *CellUpdateMany) AddV(v int64) *CellUpdateMany { b.builder.AddV(v); return b }
+
+// ClearV clears the value of the "v" field.
+func (b *CellUpdateMany) ClearV() *CellUpdateMany { b.builder.ClearV(); return b }
+
+// SetCreatedAt sets the "created_at" field.
+func (b *CellUpdateMany) SetCreatedAt(v time.Time) *CellUpdateMany {
+	b.builder.SetCreatedAt(v)
+	return b
+}
+
+// SetNillableCreatedAt sets the "created_at" field if the given value is not nil.
+func (b *CellUpdateMany) SetNillableCreatedAt(v *time.Time) *CellUpdateMany {
+	b.builder.SetNillableCreatedAt(v)
+	return b
+}
+
+// SetAccountID sets the "account_id" field.
+func (b *CellUpdateMany) SetAccountID(v kinds.AccountID) *CellUpdateMany {
+	b.builder.SetAccountID(v)
+	return b
+}
+
+// SetNillableAccountID sets the "account_id" field if the given value is not nil.
+func (b *CellUpdateMany) SetNillableAccountID(v *kinds.AccountID) *CellUpdateMany {
+	b.builder.SetNillableAccountID(v)
+	return b
+}
+
+// ClearAccountID clears the value of the "account_id" field.
+func (b *CellUpdateMany) ClearAccountID() *CellUpdateMany { b.builder.ClearAccountID(); return b }
+
+// SetAccount sets the "account" edge to the Account entity.
+func (b *CellUpdateMany) SetAccount(v *ent.Account) *CellUpdateMany {
+	b.builder.SetAccount(v)
+	return b
+}
+
+// ClearAccount clears the "account" edge to the Account entity.
+func (b *CellUpdateMany) ClearAccount() *CellUpdateMany { b.builder.ClearAccount(); return b }
+
+// Exec changes the rows in batches, and returns how many it matched, also after a failure.
+func (b *CellUpdateMany) Exec(ctx context.Context) (int, error) {
+	return b.rows.Exec(ctx, b.builder.Save)
+}
+
+// CellDeleteMany removes the rows of a view.
+type CellDeleteMany struct {
+	builder *ent.CellDelete
+	rows    repokit.Many[predicate.Cell]
+}
+
+// DeleteMany returns a builder that removes all rows of the view.
+func (v CellView) DeleteMany() *CellDeleteMany {
+	rows := v.view.Many()
+	return &CellDeleteMany{v.client.Cell.Delete().Where(rows.Predicates()...), rows}
+}
+
+// Exec removes the rows in batches, and returns how many, also after a failure.
+func (b *CellDeleteMany) Exec(ctx context.Context) (int, error) {
+	return b.rows.Exec(ctx, b.builder.Exec)
+}
+
+// AllShards allows a change that no key or ID confines to some tables.
+func (b *CellUpdateMany) AllShards() *CellUpdateMany { b.rows.AllShards(); return b }
+
+// AllShards allows a delete that no key or ID confines to some tables.
+func (b *CellDeleteMany) AllShards() *CellDeleteMany { b.rows.AllShards(); return b }

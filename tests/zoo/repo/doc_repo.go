@@ -4,10 +4,12 @@ package repo
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"github.com/google/uuid"
 	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/aggregate"
 	"github.com/entshard/entshard/shardkit/repokit"
 	ent "github.com/entshard/entshard/tests/zoo/ent"
 	"github.com/entshard/entshard/tests/zoo/ent/doc"
@@ -15,15 +17,11 @@ import (
 )
 
 // DocRepo reads and writes Doc rows, which are sharded by tenant_id.
-type DocRepo struct {
-	DocView
-	cluster *repokit.Cluster
-	client  *ent.Client
-}
+type DocRepo struct{ DocView }
 
 func newDocRepo(cluster *repokit.Cluster, client *ent.Client) *DocRepo {
 	view := repokit.NewView[ent.Doc, *ent.DocQuery, predicate.Doc](typeDoc, client.Doc.Query, func(e *ent.Doc) any { return e.ID })
-	return &DocRepo{DocView{view}, cluster, client}
+	return &DocRepo{DocView{view, cluster, client}}
 }
 
 // Use adds hooks to this type. Call it before the first query.
@@ -37,6 +35,32 @@ func (r *DocRepo) Locate(ctx context.Context, tenantID uuid.UUID) (shardkit.Loca
 	return repokit.Locate(ctx, r.cluster, typeDoc, tenantID)
 }
 
+// Tx runs work in a transaction on the node of a key. It commits if work returns nil, and else rolls back.
+func (r *DocRepo) Tx(ctx context.Context, tenantID uuid.UUID, work func(tx *Tx) error) error {
+	return withTx(ctx, r.cluster, r.client, typeDoc, tenantID, work)
+}
+
+// DocFields has the fields of Doc for package aggregate.
+var DocFields = struct {
+	ID        aggregate.Field[ent.Doc, uuid.UUID]
+	TenantID  aggregate.Field[ent.Doc, uuid.UUID]
+	Author    aggregate.Field[ent.Doc, string]
+	Slug      aggregate.Field[ent.Doc, string]
+	Public    aggregate.Field[ent.Doc, bool]
+	Rank      aggregate.Number[ent.Doc, int, int64]
+	EditedAt  aggregate.Field[ent.Doc, time.Time]
+	DeletedAt aggregate.Field[ent.Doc, time.Time]
+}{
+	ID:        aggregate.NewField[ent.Doc, uuid.UUID]("doc_id"),
+	TenantID:  aggregate.NewField[ent.Doc, uuid.UUID]("org"),
+	Author:    aggregate.NewField[ent.Doc, string]("author"),
+	Slug:      aggregate.NewField[ent.Doc, string]("slug"),
+	Public:    aggregate.NewField[ent.Doc, bool]("public"),
+	Rank:      aggregate.NewNumber[ent.Doc, int, int64]("papers"),
+	EditedAt:  aggregate.NewField[ent.Doc, time.Time]("edited_at"),
+	DeletedAt: aggregate.NewField[ent.Doc, time.Time]("deleted_at"),
+}
+
 // DocSort is a declared order of Doc rows.
 type DocSort int
 
@@ -48,17 +72,33 @@ const (
 
 // DocView is a filter and a sort over Doc rows. It is immutable, and may be shared.
 type DocView struct {
-	view repokit.View[ent.Doc, *ent.DocQuery, predicate.Doc]
+	view    repokit.View[ent.Doc, *ent.DocQuery, predicate.Doc]
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Where returns the view of the rows that also meet the predicates.
 func (v DocView) Where(predicates ...predicate.Doc) DocView {
-	return DocView{v.view.Where(predicates...)}
+	v.view = v.view.Where(predicates...)
+	return v
 }
 
 // SortBy returns the view in another order.
 func (v DocView) SortBy(sort DocSort) DocView {
-	return DocView{v.view.SortBy(int(sort))}
+	v.view = v.view.SortBy(int(sort))
+	return v
+}
+
+// ByTenant returns the view of the rows that also have one of the keys. It reads only their tables.
+func (v DocView) ByTenant(keys ...uuid.UUID) DocView {
+	v.view = v.view.Keys(repokit.Values(keys)...)
+	return v
+}
+
+// ForUpdate returns the view whose reads lock their rows until the transaction ends.
+func (v DocView) ForUpdate() DocView {
+	v.view = v.view.ForUpdate()
+	return v
 }
 
 // Get returns the row with an ID, from one table. With none, ent.IsNotFound holds for the error.
@@ -86,18 +126,30 @@ func (v DocView) AdminPage(ctx context.Context, offset, size int) (shardkit.Page
 	return v.view.AdminPage(ctx, offset, size)
 }
 
+// All yields every row in order, in constant memory. It holds no connection while the loop's body runs.
+func (v DocView) All(ctx context.Context) iter.Seq2[*ent.Doc, error] { return v.view.All(ctx) }
+
+// First returns the first row. With none, ent.IsNotFound holds for the error.
+func (v DocView) First(ctx context.Context) (*ent.Doc, error) { return v.view.First(ctx) }
+
+// Exist reports whether there is a row.
+func (v DocView) Exist(ctx context.Context) (bool, error) { return v.view.Exist(ctx) }
+
+// Tally is how package aggregate reads the view.
+func (v DocView) Tally() repokit.Tally[ent.Doc] { return v.view.Tally() }
+
 // Count returns the number of rows.
 func (v DocView) Count(ctx context.Context) (int, error) { return v.view.Count(ctx) }
 
 // DocCreate builds a new Doc.
 type DocCreate struct {
 	builder *ent.DocCreate
-	cluster *repokit.Cluster
+	repo    *DocRepo
 }
 
 // Create returns a builder for a new row.
 func (r *DocRepo) Create(tenantID uuid.UUID) *DocCreate {
-	return &DocCreate{r.client.Doc.Create().SetTenantID(tenantID), r.cluster}
+	return &DocCreate{r.client.Doc.Create().SetTenantID(tenantID), r}
 }
 
 // CreateBulk stores new rows and returns them in the same order. A failure in the databases is a
@@ -156,20 +208,36 @@ func (b *DocCreate) Save(ctx context.Context) (*ent.Doc, error) { return b.ready
 // Exec stores the row.
 func (b *DocCreate) Exec(ctx context.Context) error { return b.ready().Exec(ctx) }
 
+// SaveOrGet stores the row, unless one of the same key has its ID or unique values: then it returns that
+// one, unchanged. A duplicate that the rules hide is a constraint error.
+func (b *DocCreate) SaveOrGet(ctx context.Context) (row *ent.Doc, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, nil)
+}
+
+// Upsert is SaveOrGet that also changes an existing row, by the update that change builds.
+func (b *DocCreate) Upsert(ctx context.Context, change func(*DocUpdate)) (row *ent.Doc, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.Doc) (*ent.Doc, error) {
+		update := b.repo.Update(e.ID)
+		change(update)
+		return update.Save(ctx)
+	})
+}
+
 func (b *DocCreate) ready() *ent.DocCreate {
-	repokit.FixClock(b.cluster, b.builder.Mutation(), doc.FieldEditedAt, doc.DefaultEditedAt)
+	repokit.FixClock(b.repo.cluster, b.builder.Mutation(), doc.FieldEditedAt, doc.DefaultEditedAt)
 	return b.builder
 }
 
 // DocUpdate builds a change to one Doc.
 type DocUpdate struct {
 	builder *ent.DocUpdateOne
-	repo    *DocRepo
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Update returns a builder for a change to the row with an ID.
 func (r *DocRepo) Update(id uuid.UUID) *DocUpdate {
-	return &DocUpdate{r.client.Doc.UpdateOneID(id), r}
+	return &DocUpdate{r.client.Doc.UpdateOneID(id), r.cluster, r.client}
 }
 
 // Where makes the change depend on the predicates. If the row fails them, ent.IsNotFound holds for the error.
@@ -228,11 +296,11 @@ func (b *DocUpdate) Save(ctx context.Context) (*ent.Doc, error) { return b.ready
 
 // Exec is Save without the row, which takes one round trip where the type has no hooks.
 func (b *DocUpdate) Exec(ctx context.Context) error {
-	return b.ready().Exec(repokit.UpdateContext(ctx, b.repo.client.Doc.Hooks()))
+	return b.ready().Exec(repokit.UpdateContext(ctx, b.client.Doc.Hooks()))
 }
 
 func (b *DocUpdate) ready() *ent.DocUpdateOne {
-	repokit.FixClock(b.repo.cluster, b.builder.Mutation(), doc.FieldEditedAt, doc.UpdateDefaultEditedAt)
+	repokit.FixClock(b.cluster, b.builder.Mutation(), doc.FieldEditedAt, doc.UpdateDefaultEditedAt)
 	return b.builder
 }
 
@@ -240,3 +308,102 @@ func (b *DocUpdate) ready() *ent.DocUpdateOne {
 func (r *DocRepo) Delete(ctx context.Context, id uuid.UUID) error {
 	return r.client.Doc.DeleteOneID(id).Exec(ctx)
 }
+
+// DocUpdateMany builds a change to the rows of a view.
+type DocUpdateMany struct {
+	builder *ent.DocUpdate
+	rows    repokit.Many[predicate.Doc]
+	cluster *repokit.Cluster
+}
+
+// UpdateMany returns a builder for a change to all rows of the view.
+func (v DocView) UpdateMany() *DocUpdateMany {
+	rows := v.view.Many()
+	return &DocUpdateMany{v.client.Doc.Update().Where(rows.Predicates()...), rows, v.cluster}
+}
+
+// SetAuthor sets the "author" field.
+func (b *DocUpdateMany) SetAuthor(v string) *DocUpdateMany { b.builder.SetAuthor(v); return b }
+
+// SetNillableAuthor sets the "author" field if the given value is not nil.
+func (b *DocUpdateMany) SetNillableAuthor(v *string) *DocUpdateMany {
+	b.builder.SetNillableAuthor(v)
+	return b
+}
+
+// SetSlug sets the "slug" field.
+func (b *DocUpdateMany) SetSlug(v string) *DocUpdateMany { b.builder.SetSlug(v); return b }
+
+// SetNillableSlug sets the "slug" field if the given value is not nil.
+func (b *DocUpdateMany) SetNillableSlug(v *string) *DocUpdateMany {
+	b.builder.SetNillableSlug(v)
+	return b
+}
+
+// ClearSlug clears the value of the "slug" field.
+func (b *DocUpdateMany) ClearSlug() *DocUpdateMany { b.builder.ClearSlug(); return b }
+
+// SetPublic sets the "public" field.
+func (b *DocUpdateMany) SetPublic(v bool) *DocUpdateMany { b.builder.SetPublic(v); return b }
+
+// SetNillablePublic sets the "public" field if the given value is not nil.
+func (b *DocUpdateMany) SetNillablePublic(v *bool) *DocUpdateMany {
+	b.builder.SetNillablePublic(v)
+	return b
+}
+
+// SetRank sets the "rank" field.
+func (b *DocUpdateMany) SetRank(v int) *DocUpdateMany { b.builder.SetRank(v); return b }
+
+// SetNillableRank sets the "rank" field if the given value is not nil.
+func (b *DocUpdateMany) SetNillableRank(v *int) *DocUpdateMany {
+	b.builder.SetNillableRank(v)
+	return b
+}
+
+// AddRank adds value to the "rank" field.
+func (b *DocUpdateMany) AddRank(v int) *DocUpdateMany { b.builder.AddRank(v); return b }
+
+// SetEditedAt sets the "edited_at" field.
+func (b *DocUpdateMany) SetEditedAt(v time.Time) *DocUpdateMany { b.builder.SetEditedAt(v); return b }
+
+// SetDeletedAt sets the "deleted_at" field.
+func (b *DocUpdateMany) SetDeletedAt(v time.Time) *DocUpdateMany { b.builder.SetDeletedAt(v); return b }
+
+// SetNillableDeletedAt sets the "deleted_at" field if the given value is not nil.
+func (b *DocUpdateMany) SetNillableDeletedAt(v *time.Time) *DocUpdateMany {
+	b.builder.SetNillableDeletedAt(v)
+	return b
+}
+
+// ClearDeletedAt clears the value of the "deleted_at" field.
+func (b *DocUpdateMany) ClearDeletedAt() *DocUpdateMany { b.builder.ClearDeletedAt(); return b }
+
+// Exec changes the rows in batches, and returns how many it matched, also after a failure.
+func (b *DocUpdateMany) Exec(ctx context.Context) (int, error) {
+	repokit.FixClock(b.cluster, b.builder.Mutation(), doc.FieldEditedAt, doc.UpdateDefaultEditedAt)
+	return b.rows.Exec(ctx, b.builder.Save)
+}
+
+// DocDeleteMany removes the rows of a view.
+type DocDeleteMany struct {
+	builder *ent.DocDelete
+	rows    repokit.Many[predicate.Doc]
+}
+
+// DeleteMany returns a builder that removes all rows of the view.
+func (v DocView) DeleteMany() *DocDeleteMany {
+	rows := v.view.Many()
+	return &DocDeleteMany{v.client.Doc.Delete().Where(rows.Predicates()...), rows}
+}
+
+// Exec removes the rows in batches, and returns how many, also after a failure.
+func (b *DocDeleteMany) Exec(ctx context.Context) (int, error) {
+	return b.rows.Exec(ctx, b.builder.Exec)
+}
+
+// AllShards allows a change that no key or ID confines to some tables.
+func (b *DocUpdateMany) AllShards() *DocUpdateMany { b.rows.AllShards(); return b }
+
+// AllShards allows a delete that no key or ID confines to some tables.
+func (b *DocDeleteMany) AllShards() *DocDeleteMany { b.rows.AllShards(); return b }

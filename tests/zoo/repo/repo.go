@@ -28,7 +28,7 @@ type Repo struct {
 
 // Open connects to every node and reads the catalog. The options are ent's, less its Driver.
 func Open(ctx context.Context, cfg shardkit.Config, opts ...ent.Option) (*Repo, error) {
-	cluster, err := repokit.Open(ctx, cfg, description)
+	cluster, err := repokit.Open(ctx, cfg, schemaDescription)
 	if err != nil {
 		return nil, err
 	}
@@ -58,3 +58,30 @@ func (r *Repo) Intercept(interceptors ...ent.Interceptor) { r.client.Intercept(i
 
 // Ent returns ent's own client over the same nodes. Each use of it is routed rightly or refused.
 func (r *Repo) Ent() *ent.Client { return r.client }
+
+// Tx is the repositories within one transaction, which is on one node. It is for one goroutine.
+type Tx struct {
+	Account *AccountRepo
+	Cell    *CellRepo
+	Doc     *DocRepo
+	Sample  *SampleRepo
+	Tag     *TagRepo
+
+	tx *ent.Tx
+}
+
+// Ent returns ent's own transaction, for its builders and commit hooks.
+func (tx *Tx) Ent() *ent.Tx { return tx.tx }
+
+func withTx(ctx context.Context, cluster *repokit.Cluster, client *ent.Client, t *repokit.Type, key any, work func(*Tx) error) error {
+	return repokit.Tx(ctx, cluster, t, key, client.Tx, func(tx *ent.Tx) error {
+		return work(&Tx{
+			Account: newAccountRepo(cluster, tx.Client()),
+			Cell:    newCellRepo(cluster, tx.Client()),
+			Doc:     newDocRepo(cluster, tx.Client()),
+			Sample:  newSampleRepo(cluster, tx.Client()),
+			Tag:     newTagRepo(cluster, tx.Client()),
+			tx:      tx,
+		})
+	})
+}

@@ -4,10 +4,12 @@ package repo
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"github.com/google/uuid"
 	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/aggregate"
 	"github.com/entshard/entshard/shardkit/repokit"
 	ent "github.com/entshard/entshard/tests/zoo/ent"
 	"github.com/entshard/entshard/tests/zoo/ent/predicate"
@@ -17,15 +19,11 @@ import (
 )
 
 // SampleRepo reads and writes Sample rows, which are sharded by owner.
-type SampleRepo struct {
-	SampleView
-	cluster *repokit.Cluster
-	client  *ent.Client
-}
+type SampleRepo struct{ SampleView }
 
 func newSampleRepo(cluster *repokit.Cluster, client *ent.Client) *SampleRepo {
 	view := repokit.NewView[ent.Sample, *ent.SampleQuery, predicate.Sample](typeSample, client.Sample.Query, func(e *ent.Sample) any { return e.ID })
-	return &SampleRepo{SampleView{view}, cluster, client}
+	return &SampleRepo{SampleView{view, cluster, client}}
 }
 
 // Use adds hooks to this type. Call it before the first query.
@@ -39,6 +37,54 @@ func (r *SampleRepo) Intercept(interceptors ...ent.Interceptor) {
 // Locate returns the table and the node that hold the rows of a key.
 func (r *SampleRepo) Locate(ctx context.Context, owner kinds.Owner) (shardkit.Location, error) {
 	return repokit.Locate(ctx, r.cluster, typeSample, owner)
+}
+
+// Tx runs work in a transaction on the node of a key. It commits if work returns nil, and else rolls back.
+func (r *SampleRepo) Tx(ctx context.Context, owner kinds.Owner, work func(tx *Tx) error) error {
+	return withTx(ctx, r.cluster, r.client, typeSample, owner, work)
+}
+
+// SampleFields has the fields of Sample for package aggregate.
+var SampleFields = struct {
+	ID      aggregate.Field[ent.Sample, int64]
+	Owner   aggregate.Field[ent.Sample, kinds.Owner]
+	Code    aggregate.Field[ent.Sample, string]
+	State   aggregate.Field[ent.Sample, sample.State]
+	Folded  aggregate.Field[ent.Sample, string]
+	Exact   aggregate.Field[ent.Sample, string]
+	Price   aggregate.Number[ent.Sample, decimal.Decimal, decimal.Decimal]
+	Single  aggregate.Number[ent.Sample, float32, float64]
+	Double  aggregate.Number[ent.Sample, float64, float64]
+	Big     aggregate.Number[ent.Sample, uint64, uint64]
+	Count   aggregate.Number[ent.Sample, int64, int64]
+	Flag    aggregate.Field[ent.Sample, bool]
+	Token   aggregate.Field[ent.Sample, uuid.UUID]
+	Blob    aggregate.Field[ent.Sample, []byte]
+	Second  aggregate.Field[ent.Sample, time.Time]
+	Milli   aggregate.Field[ent.Sample, time.Time]
+	Day     aggregate.Field[ent.Sample, time.Time]
+	Version aggregate.Field[ent.Sample, kinds.Version]
+	Story   aggregate.Field[ent.Sample, string]
+}{
+	ID:      aggregate.NewField[ent.Sample, int64]("id"),
+	Owner:   aggregate.NewField[ent.Sample, kinds.Owner]("owner"),
+	Code:    aggregate.NewField[ent.Sample, string]("code"),
+	State:   aggregate.NewField[ent.Sample, sample.State]("state"),
+	Folded:  aggregate.NewField[ent.Sample, string]("folded"),
+	Exact:   aggregate.NewField[ent.Sample, string]("exact"),
+	Price:   aggregate.NewDecimal[ent.Sample, decimal.Decimal, decimal.Decimal]("price", 2),
+	Single:  aggregate.NewNumber[ent.Sample, float32, float64]("single"),
+	Double:  aggregate.NewNumber[ent.Sample, float64, float64]("double"),
+	Big:     aggregate.NewNumber[ent.Sample, uint64, uint64]("big"),
+	Count:   aggregate.NewNumber[ent.Sample, int64, int64]("count"),
+	Flag:    aggregate.NewField[ent.Sample, bool]("flag"),
+	Token:   aggregate.NewField[ent.Sample, uuid.UUID]("token"),
+	Blob:    aggregate.NewField[ent.Sample, []byte]("blob"),
+	Second:  aggregate.NewField[ent.Sample, time.Time]("second"),
+	Milli:   aggregate.NewField[ent.Sample, time.Time]("milli"),
+	Day:     aggregate.NewField[ent.Sample, time.Time]("day"),
+	Version: aggregate.NewField[ent.Sample, kinds.Version]("version"),
+	Story:   aggregate.NewField[ent.Sample, string]("story"),
 }
 
 // SampleSort is a declared order of Sample rows.
@@ -74,17 +120,33 @@ const (
 
 // SampleView is a filter and a sort over Sample rows. It is immutable, and may be shared.
 type SampleView struct {
-	view repokit.View[ent.Sample, *ent.SampleQuery, predicate.Sample]
+	view    repokit.View[ent.Sample, *ent.SampleQuery, predicate.Sample]
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Where returns the view of the rows that also meet the predicates.
 func (v SampleView) Where(predicates ...predicate.Sample) SampleView {
-	return SampleView{v.view.Where(predicates...)}
+	v.view = v.view.Where(predicates...)
+	return v
 }
 
 // SortBy returns the view in another order.
 func (v SampleView) SortBy(sort SampleSort) SampleView {
-	return SampleView{v.view.SortBy(int(sort))}
+	v.view = v.view.SortBy(int(sort))
+	return v
+}
+
+// ByOwner returns the view of the rows that also have one of the keys. It reads only their tables.
+func (v SampleView) ByOwner(keys ...kinds.Owner) SampleView {
+	v.view = v.view.Keys(repokit.Values(keys)...)
+	return v
+}
+
+// ForUpdate returns the view whose reads lock their rows until the transaction ends.
+func (v SampleView) ForUpdate() SampleView {
+	v.view = v.view.ForUpdate()
+	return v
 }
 
 // Get returns the row with an ID, from one table. With none, ent.IsNotFound holds for the error.
@@ -112,18 +174,30 @@ func (v SampleView) AdminPage(ctx context.Context, offset, size int) (shardkit.P
 	return v.view.AdminPage(ctx, offset, size)
 }
 
+// All yields every row in order, in constant memory. It holds no connection while the loop's body runs.
+func (v SampleView) All(ctx context.Context) iter.Seq2[*ent.Sample, error] { return v.view.All(ctx) }
+
+// First returns the first row. With none, ent.IsNotFound holds for the error.
+func (v SampleView) First(ctx context.Context) (*ent.Sample, error) { return v.view.First(ctx) }
+
+// Exist reports whether there is a row.
+func (v SampleView) Exist(ctx context.Context) (bool, error) { return v.view.Exist(ctx) }
+
+// Tally is how package aggregate reads the view.
+func (v SampleView) Tally() repokit.Tally[ent.Sample] { return v.view.Tally() }
+
 // Count returns the number of rows.
 func (v SampleView) Count(ctx context.Context) (int, error) { return v.view.Count(ctx) }
 
 // SampleCreate builds a new Sample.
 type SampleCreate struct {
 	builder *ent.SampleCreate
-	cluster *repokit.Cluster
+	repo    *SampleRepo
 }
 
 // Create returns a builder for a new row.
 func (r *SampleRepo) Create(owner kinds.Owner) *SampleCreate {
-	return &SampleCreate{r.client.Sample.Create().SetOwner(owner), r.cluster}
+	return &SampleCreate{r.client.Sample.Create().SetOwner(owner), r}
 }
 
 // CreateBulk stores new rows and returns them in the same order. A failure in the databases is a
@@ -290,21 +364,37 @@ func (b *SampleCreate) Save(ctx context.Context) (*ent.Sample, error) { return b
 // Exec stores the row.
 func (b *SampleCreate) Exec(ctx context.Context) error { return b.ready().Exec(ctx) }
 
+// SaveOrGet stores the row, unless one of the same key has its ID or unique values: then it returns that
+// one, unchanged. A duplicate that the rules hide is a constraint error.
+func (b *SampleCreate) SaveOrGet(ctx context.Context) (row *ent.Sample, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, nil)
+}
+
+// Upsert is SaveOrGet that also changes an existing row, by the update that change builds.
+func (b *SampleCreate) Upsert(ctx context.Context, change func(*SampleUpdate)) (row *ent.Sample, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.Sample) (*ent.Sample, error) {
+		update := b.repo.Update(e.ID)
+		change(update)
+		return update.Save(ctx)
+	})
+}
+
 func (b *SampleCreate) ready() *ent.SampleCreate {
-	repokit.FixClock(b.cluster, b.builder.Mutation(), sample.FieldMilli, sample.DefaultMilli)
-	repokit.FixClock(b.cluster, b.builder.Mutation(), sample.FieldDay, sample.DefaultDay)
+	repokit.FixClock(b.repo.cluster, b.builder.Mutation(), sample.FieldMilli, sample.DefaultMilli)
+	repokit.FixClock(b.repo.cluster, b.builder.Mutation(), sample.FieldDay, sample.DefaultDay)
 	return b.builder
 }
 
 // SampleUpdate builds a change to one Sample.
 type SampleUpdate struct {
 	builder *ent.SampleUpdateOne
-	repo    *SampleRepo
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Update returns a builder for a change to the row with an ID.
 func (r *SampleRepo) Update(id int64) *SampleUpdate {
-	return &SampleUpdate{r.client.Sample.UpdateOneID(id), r}
+	return &SampleUpdate{r.client.Sample.UpdateOneID(id), r.cluster, r.client}
 }
 
 // Where makes the change depend on the predicates. If the row fails them, ent.IsNotFound holds for the error.
@@ -504,7 +594,7 @@ func (b *SampleUpdate) Save(ctx context.Context) (*ent.Sample, error) { return b
 
 // Exec is Save without the row, which takes one round trip where the type has no hooks.
 func (b *SampleUpdate) Exec(ctx context.Context) error {
-	return b.ready().Exec(repokit.UpdateContext(ctx, b.repo.client.Sample.Hooks()))
+	return b.ready().Exec(repokit.UpdateContext(ctx, b.client.Sample.Hooks()))
 }
 
 func (b *SampleUpdate) ready() *ent.SampleUpdateOne {
@@ -515,3 +605,248 @@ func (b *SampleUpdate) ready() *ent.SampleUpdateOne {
 func (r *SampleRepo) Delete(ctx context.Context, id int64) error {
 	return r.client.Sample.DeleteOneID(id).Exec(ctx)
 }
+
+// SampleUpdateMany builds a change to the rows of a view.
+type SampleUpdateMany struct {
+	builder *ent.SampleUpdate
+	rows    repokit.Many[predicate.Sample]
+	cluster *repokit.Cluster
+}
+
+// UpdateMany returns a builder for a change to all rows of the view.
+func (v SampleView) UpdateMany() *SampleUpdateMany {
+	rows := v.view.Many()
+	return &SampleUpdateMany{v.client.Sample.Update().Where(rows.Predicates()...), rows, v.cluster}
+}
+
+// SetCode sets the "code" field.
+func (b *SampleUpdateMany) SetCode(v string) *SampleUpdateMany { b.builder.SetCode(v); return b }
+
+// SetNillableCode sets the "code" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableCode(v *string) *SampleUpdateMany {
+	b.builder.SetNillableCode(v)
+	return b
+}
+
+// ClearCode clears the value of the "code" field.
+func (b *SampleUpdateMany) ClearCode() *SampleUpdateMany { b.builder.ClearCode(); return b }
+
+// SetState sets the "state" field.
+func (b *SampleUpdateMany) SetState(v sample.State) *SampleUpdateMany {
+	b.builder.SetState(v)
+	return b
+}
+
+// SetNillableState sets the "state" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableState(v *sample.State) *SampleUpdateMany {
+	b.builder.SetNillableState(v)
+	return b
+}
+
+// ClearState clears the value of the "state" field.
+func (b *SampleUpdateMany) ClearState() *SampleUpdateMany { b.builder.ClearState(); return b }
+
+// SetFolded sets the "folded" field.
+func (b *SampleUpdateMany) SetFolded(v string) *SampleUpdateMany { b.builder.SetFolded(v); return b }
+
+// SetNillableFolded sets the "folded" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableFolded(v *string) *SampleUpdateMany {
+	b.builder.SetNillableFolded(v)
+	return b
+}
+
+// ClearFolded clears the value of the "folded" field.
+func (b *SampleUpdateMany) ClearFolded() *SampleUpdateMany { b.builder.ClearFolded(); return b }
+
+// SetExact sets the "exact" field.
+func (b *SampleUpdateMany) SetExact(v string) *SampleUpdateMany { b.builder.SetExact(v); return b }
+
+// SetNillableExact sets the "exact" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableExact(v *string) *SampleUpdateMany {
+	b.builder.SetNillableExact(v)
+	return b
+}
+
+// SetPrice sets the "price" field.
+func (b *SampleUpdateMany) SetPrice(v decimal.Decimal) *SampleUpdateMany {
+	b.builder.SetPrice(v)
+	return b
+}
+
+// SetNillablePrice sets the "price" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillablePrice(v *decimal.Decimal) *SampleUpdateMany {
+	b.builder.SetNillablePrice(v)
+	return b
+}
+
+// ClearPrice clears the value of the "price" field.
+func (b *SampleUpdateMany) ClearPrice() *SampleUpdateMany { b.builder.ClearPrice(); return b }
+
+// SetSingle sets the "single" field.
+func (b *SampleUpdateMany) SetSingle(v float32) *SampleUpdateMany { b.builder.SetSingle(v); return b }
+
+// SetNillableSingle sets the "single" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableSingle(v *float32) *SampleUpdateMany {
+	b.builder.SetNillableSingle(v)
+	return b
+}
+
+// AddSingle adds value to the "single" field.
+func (b *SampleUpdateMany) AddSingle(v float32) *SampleUpdateMany { b.builder.AddSingle(v); return b }
+
+// SetDouble sets the "double" field.
+func (b *SampleUpdateMany) SetDouble(v float64) *SampleUpdateMany { b.builder.SetDouble(v); return b }
+
+// SetNillableDouble sets the "double" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableDouble(v *float64) *SampleUpdateMany {
+	b.builder.SetNillableDouble(v)
+	return b
+}
+
+// AddDouble adds value to the "double" field.
+func (b *SampleUpdateMany) AddDouble(v float64) *SampleUpdateMany { b.builder.AddDouble(v); return b }
+
+// ClearDouble clears the value of the "double" field.
+func (b *SampleUpdateMany) ClearDouble() *SampleUpdateMany { b.builder.ClearDouble(); return b }
+
+// SetBig sets the "big" field.
+func (b *SampleUpdateMany) SetBig(v uint64) *SampleUpdateMany { b.builder.SetBig(v); return b }
+
+// SetNillableBig sets the "big" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableBig(v *uint64) *SampleUpdateMany {
+	b.builder.SetNillableBig(v)
+	return b
+}
+
+// AddBig adds value to the "big" field.
+func (b *SampleUpdateMany) AddBig(v int64) *SampleUpdateMany { b.builder.AddBig(v); return b }
+
+// SetCount sets the "count" field.
+func (b *SampleUpdateMany) SetCount(v int64) *SampleUpdateMany { b.builder.SetCount(v); return b }
+
+// SetNillableCount sets the "count" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableCount(v *int64) *SampleUpdateMany {
+	b.builder.SetNillableCount(v)
+	return b
+}
+
+// AddCount adds value to the "count" field.
+func (b *SampleUpdateMany) AddCount(v int64) *SampleUpdateMany { b.builder.AddCount(v); return b }
+
+// ClearCount clears the value of the "count" field.
+func (b *SampleUpdateMany) ClearCount() *SampleUpdateMany { b.builder.ClearCount(); return b }
+
+// SetFlag sets the "flag" field.
+func (b *SampleUpdateMany) SetFlag(v bool) *SampleUpdateMany { b.builder.SetFlag(v); return b }
+
+// SetNillableFlag sets the "flag" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableFlag(v *bool) *SampleUpdateMany {
+	b.builder.SetNillableFlag(v)
+	return b
+}
+
+// SetToken sets the "token" field.
+func (b *SampleUpdateMany) SetToken(v uuid.UUID) *SampleUpdateMany { b.builder.SetToken(v); return b }
+
+// SetNillableToken sets the "token" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableToken(v *uuid.UUID) *SampleUpdateMany {
+	b.builder.SetNillableToken(v)
+	return b
+}
+
+// SetBlob sets the "blob" field.
+func (b *SampleUpdateMany) SetBlob(v []byte) *SampleUpdateMany { b.builder.SetBlob(v); return b }
+
+// ClearBlob clears the value of the "blob" field.
+func (b *SampleUpdateMany) ClearBlob() *SampleUpdateMany { b.builder.ClearBlob(); return b }
+
+// SetSecond sets the "second" field.
+func (b *SampleUpdateMany) SetSecond(v time.Time) *SampleUpdateMany { b.builder.SetSecond(v); return b }
+
+// SetNillableSecond sets the "second" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableSecond(v *time.Time) *SampleUpdateMany {
+	b.builder.SetNillableSecond(v)
+	return b
+}
+
+// ClearSecond clears the value of the "second" field.
+func (b *SampleUpdateMany) ClearSecond() *SampleUpdateMany { b.builder.ClearSecond(); return b }
+
+// SetMilli sets the "milli" field.
+func (b *SampleUpdateMany) SetMilli(v time.Time) *SampleUpdateMany { b.builder.SetMilli(v); return b }
+
+// SetNillableMilli sets the "milli" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableMilli(v *time.Time) *SampleUpdateMany {
+	b.builder.SetNillableMilli(v)
+	return b
+}
+
+// SetDay sets the "day" field.
+func (b *SampleUpdateMany) SetDay(v time.Time) *SampleUpdateMany { b.builder.SetDay(v); return b }
+
+// SetNillableDay sets the "day" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableDay(v *time.Time) *SampleUpdateMany {
+	b.builder.SetNillableDay(v)
+	return b
+}
+
+// SetVersion sets the "version" field.
+func (b *SampleUpdateMany) SetVersion(v kinds.Version) *SampleUpdateMany {
+	b.builder.SetVersion(v)
+	return b
+}
+
+// SetNillableVersion sets the "version" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableVersion(v *kinds.Version) *SampleUpdateMany {
+	b.builder.SetNillableVersion(v)
+	return b
+}
+
+// SetStory sets the "story" field.
+func (b *SampleUpdateMany) SetStory(v string) *SampleUpdateMany { b.builder.SetStory(v); return b }
+
+// SetNillableStory sets the "story" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableStory(v *string) *SampleUpdateMany {
+	b.builder.SetNillableStory(v)
+	return b
+}
+
+// SetTags sets the "tags" field.
+func (b *SampleUpdateMany) SetTags(v []string) *SampleUpdateMany { b.builder.SetTags(v); return b }
+
+// AppendTags appends value to the "tags" field.
+func (b *SampleUpdateMany) AppendTags(v []string) *SampleUpdateMany {
+	b.builder.AppendTags(v)
+	return b
+}
+
+// ClearTags clears the value of the "tags" field.
+func (b *SampleUpdateMany) ClearTags() *SampleUpdateMany { b.builder.ClearTags(); return b }
+
+// Exec changes the rows in batches, and returns how many it matched, also after a failure.
+func (b *SampleUpdateMany) Exec(ctx context.Context) (int, error) {
+	return b.rows.Exec(ctx, b.builder.Save)
+}
+
+// SampleDeleteMany removes the rows of a view.
+type SampleDeleteMany struct {
+	builder *ent.SampleDelete
+	rows    repokit.Many[predicate.Sample]
+}
+
+// DeleteMany returns a builder that removes all rows of the view.
+func (v SampleView) DeleteMany() *SampleDeleteMany {
+	rows := v.view.Many()
+	return &SampleDeleteMany{v.client.Sample.Delete().Where(rows.Predicates()...), rows}
+}
+
+// Exec removes the rows in batches, and returns how many, also after a failure.
+func (b *SampleDeleteMany) Exec(ctx context.Context) (int, error) {
+	return b.rows.Exec(ctx, b.builder.Exec)
+}
+
+// AllShards allows a change that no key or ID confines to some tables.
+func (b *SampleUpdateMany) AllShards() *SampleUpdateMany { b.rows.AllShards(); return b }
+
+// AllShards allows a delete that no key or ID confines to some tables.
+func (b *SampleDeleteMany) AllShards() *SampleDeleteMany { b.rows.AllShards(); return b }

@@ -8,7 +8,7 @@ import (
 	"github.com/entshard/entshard/tests/zoo/ent/migrate"
 )
 
-var description = &repokit.Schema{
+var schemaDescription = &repokit.Schema{
 	Tables: migrate.Tables,
 	Types: []*repokit.Type{
 		typeAccount,

@@ -4,23 +4,21 @@ package repo
 
 import (
 	"context"
+	"iter"
 
 	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/aggregate"
 	"github.com/entshard/entshard/shardkit/repokit"
 	ent "github.com/entshard/entshard/tests/zoo/ent"
 	"github.com/entshard/entshard/tests/zoo/ent/predicate"
 )
 
 // TagRepo reads and writes Tag rows, which are in one table.
-type TagRepo struct {
-	TagView
-	cluster *repokit.Cluster
-	client  *ent.Client
-}
+type TagRepo struct{ TagView }
 
 func newTagRepo(cluster *repokit.Cluster, client *ent.Client) *TagRepo {
 	view := repokit.NewView[ent.Tag, *ent.TagQuery, predicate.Tag](typeTag, client.Tag.Query, func(e *ent.Tag) any { return e.ID })
-	return &TagRepo{TagView{view}, cluster, client}
+	return &TagRepo{TagView{view, cluster, client}}
 }
 
 // Use adds hooks to this type. Call it before the first query.
@@ -34,6 +32,20 @@ func (r *TagRepo) Locate(ctx context.Context) (shardkit.Location, error) {
 	return repokit.Locate(ctx, r.cluster, typeTag, nil)
 }
 
+// Tx runs work in a transaction on the node of the table. It commits if work returns nil, and else rolls back.
+func (r *TagRepo) Tx(ctx context.Context, work func(tx *Tx) error) error {
+	return withTx(ctx, r.cluster, r.client, typeTag, nil, work)
+}
+
+// TagFields has the fields of Tag for package aggregate.
+var TagFields = struct {
+	ID   aggregate.Field[ent.Tag, int]
+	Name aggregate.Field[ent.Tag, string]
+}{
+	ID:   aggregate.NewField[ent.Tag, int]("id"),
+	Name: aggregate.NewField[ent.Tag, string]("name"),
+}
+
 // TagSort is a declared order of Tag rows.
 type TagSort int
 
@@ -45,17 +57,33 @@ const (
 
 // TagView is a filter and a sort over Tag rows. It is immutable, and may be shared.
 type TagView struct {
-	view repokit.View[ent.Tag, *ent.TagQuery, predicate.Tag]
+	view    repokit.View[ent.Tag, *ent.TagQuery, predicate.Tag]
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Where returns the view of the rows that also meet the predicates.
 func (v TagView) Where(predicates ...predicate.Tag) TagView {
-	return TagView{v.view.Where(predicates...)}
+	v.view = v.view.Where(predicates...)
+	return v
 }
 
 // SortBy returns the view in another order.
 func (v TagView) SortBy(sort TagSort) TagView {
-	return TagView{v.view.SortBy(int(sort))}
+	v.view = v.view.SortBy(int(sort))
+	return v
+}
+
+// WithRelated returns the view whose entities come with the related edge loaded.
+func (v TagView) WithRelated(opts ...func(*ent.TagQuery)) TagView {
+	v.view = v.view.With(func(q *ent.TagQuery) { q.WithRelated(opts...) })
+	return v
+}
+
+// ForUpdate returns the view whose reads lock their rows until the transaction ends.
+func (v TagView) ForUpdate() TagView {
+	v.view = v.view.ForUpdate()
+	return v
 }
 
 // Get returns the row with an ID, from one table. With none, ent.IsNotFound holds for the error.
@@ -78,18 +106,30 @@ func (v TagView) AdminPage(ctx context.Context, offset, size int) (shardkit.Page
 	return v.view.AdminPage(ctx, offset, size)
 }
 
+// All yields every row in order, in constant memory. It holds no connection while the loop's body runs.
+func (v TagView) All(ctx context.Context) iter.Seq2[*ent.Tag, error] { return v.view.All(ctx) }
+
+// First returns the first row. With none, ent.IsNotFound holds for the error.
+func (v TagView) First(ctx context.Context) (*ent.Tag, error) { return v.view.First(ctx) }
+
+// Exist reports whether there is a row.
+func (v TagView) Exist(ctx context.Context) (bool, error) { return v.view.Exist(ctx) }
+
+// Tally is how package aggregate reads the view.
+func (v TagView) Tally() repokit.Tally[ent.Tag] { return v.view.Tally() }
+
 // Count returns the number of rows.
 func (v TagView) Count(ctx context.Context) (int, error) { return v.view.Count(ctx) }
 
 // TagCreate builds a new Tag.
 type TagCreate struct {
 	builder *ent.TagCreate
-	cluster *repokit.Cluster
+	repo    *TagRepo
 }
 
 // Create returns a builder for a new row.
 func (r *TagRepo) Create() *TagCreate {
-	return &TagCreate{r.client.Tag.Create(), r.cluster}
+	return &TagCreate{r.client.Tag.Create(), r}
 }
 
 // CreateBulk stores new rows and returns them in the same order. A failure in the databases is a
@@ -113,6 +153,21 @@ func (b *TagCreate) Save(ctx context.Context) (*ent.Tag, error) { return b.ready
 // Exec stores the row.
 func (b *TagCreate) Exec(ctx context.Context) error { return b.ready().Exec(ctx) }
 
+// SaveOrGet stores the row, unless one of the same key has its ID or unique values: then it returns that
+// one, unchanged. A duplicate that the rules hide is a constraint error.
+func (b *TagCreate) SaveOrGet(ctx context.Context) (row *ent.Tag, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, nil)
+}
+
+// Upsert is SaveOrGet that also changes an existing row, by the update that change builds.
+func (b *TagCreate) Upsert(ctx context.Context, change func(*TagUpdate)) (row *ent.Tag, created bool, err error) {
+	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.Tag) (*ent.Tag, error) {
+		update := b.repo.Update(e.ID)
+		change(update)
+		return update.Save(ctx)
+	})
+}
+
 func (b *TagCreate) ready() *ent.TagCreate {
 	return b.builder
 }
@@ -120,12 +175,13 @@ func (b *TagCreate) ready() *ent.TagCreate {
 // TagUpdate builds a change to one Tag.
 type TagUpdate struct {
 	builder *ent.TagUpdateOne
-	repo    *TagRepo
+	cluster *repokit.Cluster
+	client  *ent.Client
 }
 
 // Update returns a builder for a change to the row with an ID.
 func (r *TagRepo) Update(id int) *TagUpdate {
-	return &TagUpdate{r.client.Tag.UpdateOneID(id), r}
+	return &TagUpdate{r.client.Tag.UpdateOneID(id), r.cluster, r.client}
 }
 
 // Where makes the change depend on the predicates. If the row fails them, ent.IsNotFound holds for the error.
@@ -163,7 +219,7 @@ func (b *TagUpdate) Save(ctx context.Context) (*ent.Tag, error) { return b.ready
 
 // Exec is Save without the row, which takes one round trip where the type has no hooks.
 func (b *TagUpdate) Exec(ctx context.Context) error {
-	return b.ready().Exec(repokit.UpdateContext(ctx, b.repo.client.Tag.Hooks()))
+	return b.ready().Exec(repokit.UpdateContext(ctx, b.client.Tag.Hooks()))
 }
 
 func (b *TagUpdate) ready() *ent.TagUpdateOne {
@@ -173,4 +229,75 @@ func (b *TagUpdate) ready() *ent.TagUpdateOne {
 // Delete removes the row with an ID. With no such row, ent.IsNotFound holds for the error.
 func (r *TagRepo) Delete(ctx context.Context, id int) error {
 	return r.client.Tag.DeleteOneID(id).Exec(ctx)
+}
+
+// TagUpdateMany builds a change to the rows of a view.
+type TagUpdateMany struct {
+	builder *ent.TagUpdate
+	rows    repokit.Many[predicate.Tag]
+	cluster *repokit.Cluster
+}
+
+// UpdateMany returns a builder for a change to all rows of the view.
+func (v TagView) UpdateMany() *TagUpdateMany {
+	rows := v.view.Many()
+	return &TagUpdateMany{v.client.Tag.Update().Where(rows.Predicates()...), rows, v.cluster}
+}
+
+// SetName sets the "name" field.
+func (b *TagUpdateMany) SetName(v string) *TagUpdateMany { b.builder.SetName(v); return b }
+
+// SetNillableName sets the "name" field if the given value is not nil.
+func (b *TagUpdateMany) SetNillableName(v *string) *TagUpdateMany {
+	b.builder.SetNillableName(v)
+	return b
+}
+
+// AddRelatedIDs adds the "related" edge to the Tag entity by IDs.
+func (b *TagUpdateMany) AddRelatedIDs(ids ...int) *TagUpdateMany {
+	b.builder.AddRelatedIDs(ids...)
+	return b
+}
+
+// AddRelated adds the "related" edges to the Tag entity.
+func (b *TagUpdateMany) AddRelated(v ...*ent.Tag) *TagUpdateMany {
+	b.builder.AddRelated(v...)
+	return b
+}
+
+// ClearRelated clears all "related" edges to the Tag entity.
+func (b *TagUpdateMany) ClearRelated() *TagUpdateMany { b.builder.ClearRelated(); return b }
+
+// RemoveRelatedIDs removes the "related" edge to Tag entities by IDs.
+func (b *TagUpdateMany) RemoveRelatedIDs(ids ...int) *TagUpdateMany {
+	b.builder.RemoveRelatedIDs(ids...)
+	return b
+}
+
+// RemoveRelated removes "related" edges to Tag entities.
+func (b *TagUpdateMany) RemoveRelated(v ...*ent.Tag) *TagUpdateMany {
+	b.builder.RemoveRelated(v...)
+	return b
+}
+
+// Exec changes the rows in batches, and returns how many it matched, also after a failure.
+func (b *TagUpdateMany) Exec(ctx context.Context) (int, error) {
+	return b.rows.Exec(ctx, b.builder.Save)
+}
+
+// TagDeleteMany removes the rows of a view.
+type TagDeleteMany struct {
+	builder *ent.TagDelete
+	rows    repokit.Many[predicate.Tag]
+}
+
+// DeleteMany returns a builder that removes all rows of the view.
+func (v TagView) DeleteMany() *TagDeleteMany {
+	rows := v.view.Many()
+	return &TagDeleteMany{v.client.Tag.Delete().Where(rows.Predicates()...), rows}
+}
+
+// Exec removes the rows in batches, and returns how many, also after a failure.
+func (b *TagDeleteMany) Exec(ctx context.Context) (int, error) {
+	return b.rows.Exec(ctx, b.builder.Exec)
 }

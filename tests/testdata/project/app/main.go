@@ -36,6 +36,13 @@ func main() {
 			panic("another user's profile")
 		}
 	}
+	// As in one INSERT, a column that only some rows of a bulk set is NULL in the others.
+	made := must(r.Aggregate.CreateBulk(ctx, r.Aggregate.Create(1).SetLabel("set"), r.Aggregate.Create(2), r.Aggregate.Create(3).WithID(must(r.Aggregate.NewID(ctx, 3)))))
+	for _, a := range append(made, must(r.Aggregate.Create(4).SetLabel("").Save(ctx))) {
+		if must(r.Aggregate.Get(ctx, a.ID)).Label != a.Label {
+			panic("another label")
+		}
+	}
 	long := r.User.Create().SetNick(sql.NullString{String: "much too long", Valid: true}).Exec(ctx)
 	team := must(r.Team.Create().AddRoles(must(r.Role.Create().Save(ctx))).Save(ctx))
 	fmt.Println(len(tables) > 4, db.IsConstraintError(long), team.QueryGrants().CountX(ctx),

@@ -3,6 +3,8 @@ package schema
 
 import (
 	"database/sql"
+	"database/sql/driver"
+	"errors"
 	"net/url"
 	"time"
 
@@ -98,3 +100,31 @@ func (Grant) Annotations() []schema.Annotation {
 type Report struct{ ent.View }
 
 func (Report) Fields() []ent.Field { return []ent.Field{field.String("title")} }
+
+// Aggregate shares its name with a package, and has a key named like the package of its ID.
+type Aggregate struct{ ent.Schema }
+
+// Packed is a UUID that is stored as its 16 bytes.
+type Packed [16]byte
+
+func (p Packed) Value() (driver.Value, error) { return p[:], nil }
+
+func (p *Packed) Scan(src any) error {
+	if b, ok := src.([]byte); !ok || copy(p[:], b) != len(b) {
+		return errors.New("not 16 bytes")
+	}
+	return nil
+}
+
+func (Aggregate) Fields() []ent.Field {
+	return []ent.Field{
+		field.UUID("id", Packed{}),
+		field.Int64("schema").Immutable(),
+		field.Enum("kind").Values("a", "b").Default("a"),
+		field.String("label").Optional().Annotations(entsql.Default("unset")),
+	}
+}
+
+func (Aggregate) Annotations() []schema.Annotation {
+	return []schema.Annotation{shard.Key("schema"), shard.GeneID()}
+}

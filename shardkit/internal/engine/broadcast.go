@@ -1,0 +1,93 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"entgo.io/ent/dialect/sql/schema"
+
+	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/internal/broadcast"
+	"github.com/entshard/entshard/shardkit/internal/model"
+	"github.com/entshard/entshard/shardkit/internal/node"
+	"github.com/entshard/entshard/shardkit/internal/routing"
+)
+
+const (
+	mendInterval = 2 * time.Second
+	mendTimeout  = time.Minute
+)
+
+// write runs a write that returns the IDs it touched. For a broadcast type it reaches all copies.
+func (s *Session) write(ctx context.Context, r *routing.Route, run func(*Session) ([]any, error)) error {
+	switch {
+	case r.Broadcast && s.tx != nil:
+		return fmt.Errorf("%w: a write to the broadcast type %s goes to every node, so it cannot be part of a transaction", shardkit.ErrCrossShard, r.Name)
+	case !r.Broadcast || s.cluster.offline != nil:
+		direct := *s
+		direct.broadcasting = r.Broadcast
+		_, err := run(&direct)
+		return err
+	}
+	return broadcast.Write(ctx, r, s.cluster.dependents(r), func(scope *node.Scope) ([]any, error) {
+		return run(&Session{cluster: s.cluster, broadcasting: true, tx: &transaction{nodes: node.Nodes{r.Tables[0].Node}, scope: scope}})
+	})
+}
+
+// broadcasts returns the broadcast types that have been migrated.
+func (c *Cluster) broadcasts() (routes []*routing.Route) {
+	for _, t := range c.schema.Types {
+		if r := c.layout.Load().routes[t.Table]; r.Broadcast && r.Err == nil {
+			routes = append(routes, r)
+		}
+	}
+	return routes
+}
+
+// dependents returns the broadcast types whose rows a foreign key's action may change along with r's.
+func (c *Cluster) dependents(r *routing.Route) (found []*routing.Route) {
+	reached := []string{r.Table}
+	for i := 0; i < len(reached); i++ {
+		for _, child := range c.broadcasts() {
+			acts := slices.ContainsFunc(c.schema.Definition(child.Table).ForeignKeys, func(key *schema.ForeignKey) bool {
+				return key.RefTable.Name == reached[i] && key.OnDelete != schema.NoAction && key.OnDelete != schema.Restrict
+			})
+			if acts && !slices.Contains(found, child) {
+				found, reached = append(found, child), append(reached, child.Table)
+			}
+		}
+	}
+	return found
+}
+
+// startMending brings stale copies up to date: now, and from then on in the background. A failed
+// attempt needs no report, as the next one follows and calls on that node fail by themselves.
+func (c *Cluster) startMending(ctx context.Context) {
+	if !slices.ContainsFunc(c.schema.Types, func(t *model.Type) bool { return t.Broadcast }) {
+		return
+	}
+	mend := func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, mendTimeout)
+		defer cancel()
+		_ = broadcast.Mend(ctx, c.broadcasts())
+	}
+	mend(ctx)
+	background, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for ticks := time.Tick(mendInterval); ; mend(background) {
+			select {
+			case <-background.Done():
+				return
+			case <-ticks:
+			}
+		}
+	})
+	c.stopMending = func() {
+		stop()
+		running.Wait()
+	}
+}

@@ -1,0 +1,190 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"entgo.io/ent/dialect/sql/sqlgraph"
+	"entgo.io/ent/schema/field"
+
+	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/internal/node"
+	"github.com/entshard/entshard/shardkit/internal/routing"
+)
+
+// An INSERT is split at these sizes, which lie below SQLite's limit and MySQL's packet size.
+const (
+	maxInsertValues = 30_000
+	maxInsertBytes  = 4 << 20
+)
+
+// Two bulks with the same unique values can each hold on one node what the other awaits on another,
+// and no server sees that deadlock. So a bulk whose INSERT takes this long starts again, one node
+// after the other in a fixed order.
+const parallelPatience = 2 * time.Second
+
+var errImpatient = errors.New("an insert waited too long")
+
+// BatchCreate takes the place of sqlgraph.BatchCreate. No node commits before all have their rows.
+func (s *Session) BatchCreate(ctx context.Context, batch *sqlgraph.BatchCreateSpec, assign Assign) error {
+	r, err := s.createRoute(ctx, batch.Nodes[0].Table, len(batch.OnConflict) > 0)
+	if err != nil {
+		return err
+	}
+	var nodes node.Nodes
+	tables, byTable := make([]*routing.Table, len(batch.Nodes)), make([][]*sqlgraph.CreateSpec, len(r.Tables))
+	for i, spec := range batch.Nodes {
+		if tables[i], err = s.place(ctx, r, spec, i, assign); err != nil {
+			return err
+		}
+		byTable[tables[i].Index] = append(byTable[tables[i].Index], spec)
+		if !slices.Contains(nodes, tables[i].Node) {
+			nodes = append(nodes, tables[i].Node)
+		}
+	}
+	alignColumns(batch.Nodes)
+	if r.Broadcast {
+		return s.write(ctx, r, func(s *Session) ([]any, error) {
+			// On MySQL ent overwrites even chosen IDs with those that it takes for auto-increments.
+			ids := createdIDs(batch.Nodes...)
+			err := s.insert(ctx, batch, batch.Nodes, 0)
+			if ids[0] == nil {
+				ids = createdIDs(batch.Nodes...)
+			}
+			return ids, err
+		})
+	}
+	ids := createdIDs(batch.Nodes...)
+	attempt := func(patience time.Duration) (map[*node.Node]node.Outcome, error) {
+		return s.atomically(ctx, nodes, patience > 0, func(ctx context.Context, tx *Session, n *node.Node) error {
+			for _, table := range r.Tables {
+				if table.Node == n {
+					if err := tx.aimedAt(table).insert(ctx, batch, byTable[table.Index], patience); err != nil {
+						return err
+					}
+				}
+			}
+			return nil
+		})
+	}
+	var outcomes map[*node.Node]node.Outcome
+	if len(nodes) > 1 {
+		outcomes, err = attempt(parallelPatience)
+	}
+	if len(nodes) == 1 || errors.Is(err, errImpatient) {
+		for i, id := range ids {
+			batch.Nodes[i].ID.Value = id
+		}
+		outcomes, err = attempt(0)
+	}
+	if r.Sharded() {
+		// The entities have their IDs. ent has replaced those in the specs with what it takes for auto-increments.
+		for _, spec := range batch.Nodes {
+			spec.ID.Value = nil
+		}
+	}
+	if err == nil {
+		return nil
+	}
+	failure := &shardkit.BulkError{Err: err}
+	for i, table := range tables {
+		switch outcomes[table.Node] {
+		case node.Committed:
+			failure.Stored = append(failure.Stored, i)
+		case node.Unknown:
+			failure.Unknown = append(failure.Unknown, i)
+		}
+	}
+	return failure
+}
+
+// alignColumns gives each row NULL for the columns that only others set, as one INSERT for all would.
+func alignColumns(specs []*sqlgraph.CreateSpec) {
+	var columns []string
+	for _, spec := range specs {
+		for i, f := range spec.Fields {
+			if (i >= len(columns) || columns[i] != f.Column) && !slices.Contains(columns, f.Column) {
+				columns = append(columns, f.Column)
+			}
+		}
+	}
+	for _, spec := range specs {
+		for i := 0; len(spec.Fields) < len(columns); i++ {
+			if !slices.ContainsFunc(spec.Fields, func(f *sqlgraph.FieldSpec) bool { return f.Column == columns[i] }) {
+				spec.SetField(columns[i], field.TypeOther, nil)
+			}
+		}
+	}
+}
+
+// atomically works on each node in a transaction, and commits only if all succeed.
+func (s *Session) atomically(ctx context.Context, nodes node.Nodes, parallel bool, work func(context.Context, *Session, *node.Node) error) (map[*node.Node]node.Outcome, error) {
+	outer, err := s.scope(nodes...)
+	if err != nil {
+		return nil, err
+	}
+	scope, err := outer.Begin(ctx, nodes, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer scope.Rollback()
+	tx := &Session{cluster: s.cluster, tx: &transaction{nodes: nodes, scope: scope}}
+	atOnce := 1
+	if parallel {
+		atOnce = len(nodes)
+	}
+	for some := range slices.Chunk(nodes.ByName(), atOnce) {
+		if err := some.Each(ctx, func(ctx context.Context, _ int, n *node.Node) error { return work(ctx, tx, n) }); err != nil {
+			return nil, err
+		}
+	}
+	return scope.Commit()
+}
+
+// insert stores rows of one table. Patience, unless 0, bounds each statement.
+func (s *Session) insert(ctx context.Context, batch *sqlgraph.BatchCreateSpec, specs []*sqlgraph.CreateSpec, patience time.Duration) error {
+	for len(specs) > 0 {
+		taken, widest, size := 0, 0, 0
+		for ; taken < len(specs) && size < maxInsertBytes; taken++ {
+			if widest = max(widest, 1+len(specs[taken].Fields)+len(specs[taken].Edges)); taken > 0 && widest*(taken+1) > maxInsertValues {
+				break
+			}
+			size += textSize(specs[taken])
+		}
+		bounded, cancel := ctx, func() {}
+		if patience > 0 {
+			bounded, cancel = context.WithTimeoutCause(ctx, patience, errImpatient)
+		}
+		err := sqlgraph.BatchCreate(bounded, s, &sqlgraph.BatchCreateSpec{Nodes: specs[:taken], OnConflict: batch.OnConflict})
+		if cancel(); err != nil && errors.Is(context.Cause(bounded), errImpatient) {
+			return errImpatient
+		} else if err != nil {
+			return err
+		}
+		specs = specs[taken:]
+	}
+	return nil
+}
+
+func textSize(spec *sqlgraph.CreateSpec) (size int) {
+	for _, f := range spec.Fields {
+		switch value := f.Value.(type) {
+		case string:
+			size += len(value)
+		case []byte:
+			size += len(value)
+		}
+	}
+	return size
+}
+
+// A Partial is a failed bulk create, with the entities that were stored and nil for the others.
+type Partial[E any] struct {
+	Err      error
+	Entities []*E
+}
+
+func (p *Partial[E]) Error() string { return p.Err.Error() }
+func (p *Partial[E]) Unwrap() error { return p.Err }
