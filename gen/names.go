@@ -62,3 +62,13 @@ func (t *typeInfo) ClockFields(update bool) (fields []*entgen.Field) {
 	}
 	return fields
 }
+
+// CopiesValues reports whether ent scans all columns through its own holders. Those of a field's Go
+// type may end up in the entity, or keep state.
+func (t *typeInfo) CopiesValues() bool {
+	fields := t.allFields()
+	for _, key := range t.ForeignKeys {
+		fields = append(slices.Clip(fields), key.Field)
+	}
+	return !slices.ContainsFunc(fields, func(f *entgen.Field) bool { return f.Type.ValueScanner() || f.HasValueScanner() })
+}

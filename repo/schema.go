@@ -18,20 +18,22 @@ var schemaDescription = &repokit.Schema{
 }
 
 var typeMerchant = &repokit.Type{
-	Name:  "Merchant",
-	Table: "merchants",
-	ID:    repokit.Column{Field: "id", Name: "id", Kind: "integer"},
+	Name:         "Merchant",
+	Table:        "merchants",
+	ID:           repokit.Column{Field: "id", Name: "id", Kind: "integer"},
+	CopiesValues: true,
 	Sorts: []repokit.Sort{
 		{Name: "id", Terms: []repokit.Term{{Column: "id", Desc: true}}},
 	},
 }
 
 var typeOrder = &repokit.Type{
-	Name:  "Order",
-	Table: "orders",
-	ID:    repokit.Column{Field: "id", Name: "id", Kind: "integer"},
-	Key:   repokit.Column{Field: "user_id", Name: "user_id", Kind: "integer"},
-	Gene:  true,
+	Name:         "Order",
+	Table:        "orders",
+	ID:           repokit.Column{Field: "id", Name: "id", Kind: "integer"},
+	Key:          repokit.Column{Field: "user_id", Name: "user_id", Kind: "integer"},
+	Gene:         true,
+	CopiesValues: true,
 	Sorts: []repokit.Sort{
 		{Name: "newest", Terms: []repokit.Term{{Column: "created_at", Desc: true}, {Column: "id", Desc: true}}},
 		{Name: "largest", Terms: []repokit.Term{{Column: "amount", Desc: true}, {Column: "created_at"}, {Column: "id"}}},
@@ -39,22 +41,24 @@ var typeOrder = &repokit.Type{
 }
 
 var typeOrderItem = &repokit.Type{
-	Name:   "OrderItem",
-	Table:  "order_items",
-	ID:     repokit.Column{Field: "id", Name: "id", Kind: "integer"},
-	Key:    repokit.Column{Field: "order_id", Name: "order_id", Kind: "integer"},
-	Parent: "orders",
-	Gene:   true,
+	Name:         "OrderItem",
+	Table:        "order_items",
+	ID:           repokit.Column{Field: "id", Name: "id", Kind: "integer"},
+	Key:          repokit.Column{Field: "order_id", Name: "order_id", Kind: "integer"},
+	Parent:       "orders",
+	Gene:         true,
+	CopiesValues: true,
 	Sorts: []repokit.Sort{
 		{Name: "id", Terms: []repokit.Term{{Column: "id", Desc: true}}},
 	},
 }
 
 var typeRegion = &repokit.Type{
-	Name:      "Region",
-	Table:     "regions",
-	ID:        repokit.Column{Field: "id", Name: "id", Kind: "integer"},
-	Broadcast: true,
+	Name:         "Region",
+	Table:        "regions",
+	ID:           repokit.Column{Field: "id", Name: "id", Kind: "integer"},
+	Broadcast:    true,
+	CopiesValues: true,
 	Sorts: []repokit.Sort{
 		{Name: "id", Terms: []repokit.Term{{Column: "id", Desc: true}}},
 	},

@@ -200,7 +200,7 @@ func aggregateBy[K any](m *model, t *rapid.T, column string, by aggregate.Groupi
 		"ROUND(SUM(`price`), 2)":   measured(m, t, column, by, f.Price.Sum()),
 		"AVG(`count` + 0E0)":       measured(m, t, column, by, f.Count.Avg()),
 		"MIN(`price`)":             measured(m, t, column, by, f.Price.Min()),
-		"MAX(`state`)":             measured(m, t, column, by, f.State.Max()),
+		"MAX(CONCAT(`state`))":     measured(m, t, column, by, f.State.Max()),
 		"MIN(`folded`)":            measured(m, t, column, by, f.Folded.Min()),
 		"MAX(`milli`)":             measured(m, t, column, by, f.Milli.Max()),
 		"MAX(`big`)":               measured(m, t, column, by, f.Big.Max()),
@@ -230,7 +230,7 @@ func measured[K, R any](m *model, t *rapid.T, column string, by aggregate.Groupi
 				return
 			}
 			if s.SelectExpr(sql.Raw(s.C(column) + " AS k, " + expression + " AS v")).GroupBy(s.C(column)); top > 0 {
-				s.OrderExpr(sql.Raw(expression + " DESC")).Limit(top)
+				s.OrderExpr(sql.Raw("v DESC")).Limit(top)
 			}
 			s.OrderBy(s.C(column))
 		}).ScanX(m.ctx, &want)

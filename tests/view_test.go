@@ -3,6 +3,7 @@ package tests
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,6 +15,7 @@ import (
 	"github.com/entshard/entshard/repo"
 	"github.com/entshard/entshard/shardkit"
 	"github.com/entshard/entshard/tests/testdb"
+	zooent "github.com/entshard/entshard/tests/zoo/ent"
 	"github.com/entshard/entshard/tests/zoo/ent/cell"
 	"github.com/entshard/entshard/tests/zoo/ent/doc"
 	"github.com/entshard/entshard/tests/zoo/kinds"
@@ -193,4 +195,23 @@ func TestEdgesOnPages(t *testing.T) {
 		require.NoError(t, r.Order.Delete(ctx, orders[2].ID))
 		require.False(t, must(r.OrderItem.ByOrder(orders[2].ID).Exist(ctx)), "the cascade")
 	})
+}
+
+func TestAllReadsFewWideRowsAtATime(t *testing.T) {
+	z := openSamples(t, testdb.SQLite)
+	builders := make([]*zoo.SampleCreate, 1000)
+	for i := range builders {
+		builders[i] = z.in(i).SetStory(strings.Repeat("x", 100_000))
+	}
+	z.save(builders...)
+	largest := 0
+	z.Sample.Intercept(zooent.InterceptFunc(func(next zooent.Querier) zooent.Querier {
+		return zooent.QuerierFunc(func(ctx context.Context, q zooent.Query) (zooent.Value, error) {
+			batch, err := next.Query(ctx, q)
+			largest = max(largest, len(batch.([]*zooent.Sample)))
+			return batch, err
+		})
+	}))
+	require.Len(t, collect(z.Sample.All(t.Context())), 1000)
+	require.Less(t, largest*100_000, 16<<20)
 }

@@ -64,6 +64,21 @@ func tour(ctx context.Context, out io.Writer, r *repo.Repo) error {
 			result, err := paged(r.Order.AdminPage(ctx, total*9/10, 20))
 			return fmt.Sprintf("at offset %d, %s", total*9/10, result), err
 		}},
+		{"Tx(ctx, 42, func(tx *repo.Tx) error { … })", func(ctx context.Context) (string, error) {
+			return "added an item and its price", r.Order.Tx(ctx, user, func(tx *repo.Tx) error {
+				if err := tx.OrderItem.Create(created.ID).SetSku("gift wrap").Exec(ctx); err != nil {
+					return err
+				}
+				return tx.Order.Update(created.ID).AddAmount(300).Exec(ctx)
+			})
+		}},
+		{"WithItems().Get(ctx, id)", func(ctx context.Context) (string, error) {
+			found, err := r.Order.WithItems().Get(ctx, created.ID)
+			if err != nil {
+				return "", err
+			}
+			return describe(found) + ", with " + found.Edges.Items[0].Sku, nil
+		}},
 		{"Delete(ctx, id)", func(ctx context.Context) (string, error) {
 			return "done", r.Order.Delete(ctx, created.ID)
 		}},

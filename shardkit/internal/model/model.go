@@ -46,6 +46,8 @@ type Type struct {
 	Gene bool
 	// Modulo is the number of slots where the slot is the key's remainder, and 0 where it is its hash.
 	Modulo int
+	// CopiesValues says that an entity keeps none of the destinations that it was scanned through.
+	CopiesValues bool
 	// Sorts has the default first.
 	Sorts []Sort
 	// KeyOf returns an entity's key. It is set where the ID does not tell the slot.

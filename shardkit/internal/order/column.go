@@ -54,7 +54,7 @@ type Column struct {
 	space string
 	// labels are an enum's values, by position.
 	labels []string
-	// asText is an enum as MIN and MAX see it: MySQL compares its labels there, not its positions.
+	// asText is an enum as the text of its labels.
 	asText *Column
 	// cutsTime says that the server drops surplus digits of a time, instead of rounding.
 	cutsTime bool
@@ -90,25 +90,23 @@ func (c *Column) expressions() []string {
 // Computed returns a column for an expression, whose values come as the driver gives them.
 func Computed(expression string) *Column { return &Column{Name: expression, operand: expression} }
 
-// Extreme returns a column for the MIN or MAX of this one.
+// Extreme returns a column for the MIN or MAX of this one. That of an enum is by label, as MySQL
+// documents it; left to itself, MariaDB goes by position when it uses an index.
 func (c *Column) Extreme(function string) *Column {
-	extreme := *c
 	if c.asText != nil {
-		extreme = *c.asText
+		return c.asText.As(function + "(CONCAT(" + c.SQL() + "))")
 	}
-	extreme.operand = function + "(" + c.SQL() + ")"
-	return &extreme
+	return c.As(function + "(" + c.SQL() + ")")
 }
 
-// CompareExtremes orders two values of the column's Extreme as ORDER BY would. There an enum goes by
-// position again.
-func (c *Column) CompareExtremes(a, b Value) int {
-	if c.Kind != Enum || a.Raw == nil || b.Raw == nil {
-		return c.Compare(a, b)
-	}
-	// A label that is newer than this process comes last.
-	position := func(v Value) uint { return uint(slices.Index(c.labels, v.Raw.(string))) }
-	return cmp.Compare(position(a), position(b))
+// WeighsAnExpression reports whether the server is asked for the weight of more than a plain column.
+func (c *Column) WeighsAnExpression() bool { return c.weigh != "" && c.operand != "" }
+
+// As returns the column with an expression in its place.
+func (c *Column) As(expression string) *Column {
+	other := *c
+	other.operand = expression
+	return &other
 }
 
 // Identity returns a comparable value that is the same for values that the database holds equal.

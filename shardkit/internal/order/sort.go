@@ -2,8 +2,10 @@ package order
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -96,6 +98,28 @@ func (s *Sort) Identity(k Key) any {
 		return id
 	}
 	return [2]any{id, k[s.id+1].Raw}
+}
+
+// Prefix returns a number that orders two keys as Compare does, unless it is the same for both.
+func (s *Sort) Prefix(k Key) (prefix int64) {
+	first := s.terms[0]
+	if first.Kind != Integer && first.Kind != Time {
+		return 0
+	}
+	switch raw := k[0].Raw.(type) {
+	case nil:
+		prefix = math.MinInt64
+	case int64:
+		prefix = raw
+	case uint64:
+		prefix = math.MaxInt64
+	case time.Time:
+		prefix = raw.UnixMicro()
+	}
+	if first.desc {
+		return ^prefix
+	}
+	return prefix
 }
 
 // Tied reports whether two keys share their first value.

@@ -2,14 +2,18 @@ package read
 
 import (
 	"context"
+	"database/sql"
+	"sync/atomic"
 
 	"github.com/entshard/entshard/shardkit/internal/merge"
 	"github.com/entshard/entshard/shardkit/internal/order"
 )
 
-// A stream buffers about this many rows over all tables. It starts small, for callers that stop early.
+// A stream buffers about this many rows or bytes of text over all tables, whichever is less. It starts
+// small, for callers that stop early.
 const (
-	streamRows  = 12_000
+	streamRows  = 22_000
+	streamBytes = 8 << 20
 	leastPerRun = 32
 	mostPerRun  = 2048
 )
@@ -20,6 +24,10 @@ type Stream struct {
 	lanes map[int]*lane
 	last  order.Key
 	run   int
+	// rowBytes is the mean size of the text and bytes in the rows read last.
+	rowBytes int
+	// spent has the destinations of rows that became entities, for later rows to be scanned into.
+	spent [][]any
 	// Done is set once the last row has been returned.
 	Done bool
 }
@@ -27,11 +35,11 @@ type Stream struct {
 // A lane is one table's rows that are read but not yet returned.
 type lane struct {
 	rows  []Row
-	after order.Key
+	after order.Gap
 	ended bool
 }
 
-// Next returns up to limit more rows.
+// Next returns up to limit more rows. Their Values are good until the next call.
 func (s *Stream) Next(ctx context.Context, r *Reader, limit int) ([]Row, error) {
 	if s.lanes == nil {
 		s.lanes = map[int]*lane{}
@@ -39,7 +47,7 @@ func (s *Stream) Next(ctx context.Context, r *Reader, limit int) ([]Row, error) 
 	lanes, starved := make([]*lane, len(r.Plan.Targets)), false
 	for i, target := range r.Plan.Targets {
 		if s.lanes[target.Index] == nil {
-			s.lanes[target.Index] = &lane{after: s.last}
+			s.lanes[target.Index] = &lane{after: order.Gap{Key: s.last}}
 		}
 		lanes[i] = s.lanes[target.Index]
 		starved = starved || len(lanes[i].rows) == 0 && !lanes[i].ended
@@ -56,7 +64,9 @@ func (s *Stream) Next(ctx context.Context, r *Reader, limit int) ([]Row, error) 
 	}
 	batch, taken := make([]Row, 0, min(limit, buffered)), make([]int, len(lanes))
 	for i, row := range merge.Sorted(lists, r.compare) {
-		batch, s.last = append(batch, row), row.Key
+		if batch, s.last = append(batch, row), row.Key; r.Plan.CopiesValues {
+			s.spent = append(s.spent, row.Values)
+		}
 		// Past a lane's last row, the table's next one might come first.
 		if taken[i]++; len(batch) == limit || taken[i] == len(lists[i]) && !lanes[i].ended {
 			break
@@ -73,19 +83,48 @@ func (s *Stream) Next(ctx context.Context, r *Reader, limit int) ([]Row, error) 
 
 // refill tops up every lane that runs low, so that one statement per node serves many tables.
 func (s *Stream) refill(ctx context.Context, r *Reader, lanes []*lane) error {
-	s.run = max(leastPerRun, min(4*s.run, streamRows/len(lanes), mostPerRun))
+	s.run = max(leastPerRun, min(4*s.run, min(streamRows, streamBytes/(s.rowBytes+1))/len(lanes), mostPerRun))
 	var branches []branch
 	for i, l := range lanes {
 		if !l.ended && len(l.rows) < s.run/2 {
-			branches = append(branches, branch{target: i, after: order.Gap{Key: l.after}, limit: s.run})
+			branches = append(branches, branch{target: i, after: l.after, limit: s.run})
 		}
 	}
-	lists, err := r.rows(ctx, branches, true)
+	recycling, spare := *r, atomic.Int64{}
+	spare.Store(int64(len(s.spent)))
+	recycling.NewValues = func() ([]any, error) {
+		if i := spare.Add(-1); i >= 0 {
+			return s.spent[i], nil
+		}
+		return r.NewValues()
+	}
+	lists, err := recycling.rows(ctx, branches, true)
+	s.spent = s.spent[:max(0, spare.Load())]
+	s.rowBytes = meanBytes(lists)
 	for i, rows := range lists {
 		l := lanes[branches[i].target]
 		if l.ended = len(rows) < s.run; len(rows) > 0 {
-			l.after, l.rows = rows[len(rows)-1].Key, append(l.rows, rows...)
+			last := rows[len(rows)-1].Key
+			l.after, l.rows = order.Gap{Key: last, FewTies: !r.Sort.Tied(rows[max(0, len(rows)-leastPerRun)].Key, last)}, append(l.rows, rows...)
 		}
 	}
 	return err
+}
+
+// meanBytes samples the rows.
+func meanBytes(lists [][]Row) int {
+	size, sampled := 0, 0
+	for _, rows := range lists {
+		for i := 0; i < len(rows); i, sampled = i+16, sampled+1 {
+			for _, value := range rows[i].Values {
+				switch value := value.(type) {
+				case *sql.NullString:
+					size += len(value.String)
+				case *[]byte:
+					size += len(*value)
+				}
+			}
+		}
+	}
+	return size / max(sampled, 1)
 }

@@ -54,6 +54,26 @@ type Group struct {
 	Number *big.Rat
 
 	key, extreme order.Value
+	// seen has the distinct values. Integers, the most common, have a faster set.
+	seen     map[any]struct{}
+	seenInts map[int64]struct{}
+}
+
+// see reports whether the value is new to the group.
+func (g *Group) see(identity any) bool {
+	if n, ok := identity.(int64); ok {
+		return insert(&g.seenInts, n)
+	}
+	return insert(&g.seen, identity)
+}
+
+func insert[V comparable](set *map[V]struct{}, value V) bool {
+	if *set == nil {
+		*set = map[V]struct{}{}
+	}
+	before := len(*set)
+	(*set)[value] = struct{}{}
+	return len(*set) > before
 }
 
 // Run returns the groups. Without By that is exactly one.
@@ -92,12 +112,12 @@ type tally struct {
 
 	mu      sync.Mutex
 	groups  map[any]*Group
-	seen    map[[2]any]struct{}
+	values  int
 	refusal error
 }
 
 func newTally(r *read.Reader, q Query) (t *tally, err error) {
-	t = &tally{Query: q, reader: r, groups: map[any]*Group{}, seen: map[[2]any]struct{}{}}
+	t = &tally{Query: q, reader: r, groups: map[any]*Group{}}
 	if t.column, err = t.columnNamed(q.Column); err != nil {
 		return nil, err
 	}
@@ -199,9 +219,10 @@ func (t *tally) add(row order.Key) error {
 	switch {
 	case value.Raw == nil:
 	case t.listsValues:
-		before := len(t.seen)
-		t.seen[[2]any{g, t.column.Identity(value)}] = struct{}{}
-		g.Count += int64(len(t.seen) - before)
+		if g.see(t.column.Identity(value)) {
+			g.Count++
+			t.values++
+		}
 	case t.extreme != nil:
 		if order := t.extreme.Compare(value, g.extreme); g.extreme.Raw == nil || order < 0 && t.Function == Min || order > 0 && t.Function == Max {
 			g.extreme = value
@@ -212,7 +233,7 @@ func (t *tally) add(row order.Key) error {
 			t.refusal = cmp.Or(t.refusal, t.adder.add(g.Number, row[1:], count))
 		}
 	}
-	if max(len(t.groups), len(t.seen)) > shardkit.MaxGroups {
+	if max(len(t.groups), t.values) > shardkit.MaxGroups {
 		t.refusal = fmt.Errorf("%w: the aggregate over %s has more than %d groups or distinct values; narrow its filter", shardkit.ErrInvalidArgument, t.reader.Plan.Name, shardkit.MaxGroups)
 	}
 	return t.refusal
@@ -245,7 +266,7 @@ func (t *tally) compare(a, b *Group) int {
 func (t *tally) compareResults(a, b *Group) int {
 	switch {
 	case t.extreme != nil:
-		return t.column.CompareExtremes(a.extreme, b.extreme)
+		return t.extreme.Compare(a.extreme, b.extreme)
 	case t.adder.parts != nil && a.Count > 0 && b.Count > 0:
 		return a.Number.Cmp(b.Number)
 	}

@@ -21,22 +21,24 @@ var schemaDescription = &repokit.Schema{
 }
 
 var typeAccount = &repokit.Type{
-	Name:  "Account",
-	Table: "accounts",
-	ID:    repokit.Column{Field: "id", Name: "id", Kind: "integer"},
-	Key:   repokit.Column{Field: "id", Name: "id", Kind: "integer"},
+	Name:         "Account",
+	Table:        "accounts",
+	ID:           repokit.Column{Field: "id", Name: "id", Kind: "integer"},
+	Key:          repokit.Column{Field: "id", Name: "id", Kind: "integer"},
+	CopiesValues: true,
 	Sorts: []repokit.Sort{
 		{Name: "id", Terms: []repokit.Term{{Column: "id", Desc: true}}},
 	},
 }
 
 var typeCell = &repokit.Type{
-	Name:   "Cell",
-	Table:  "cells",
-	ID:     repokit.Column{Field: "id", Name: "id", Kind: "integer"},
-	Key:    repokit.Column{Field: "bucket", Name: "bucket", Kind: "integer"},
-	Modulo: 48,
-	KeyOf:  func(e any) any { return e.(*ent.Cell).Bucket },
+	Name:         "Cell",
+	Table:        "cells",
+	ID:           repokit.Column{Field: "id", Name: "id", Kind: "integer"},
+	Key:          repokit.Column{Field: "bucket", Name: "bucket", Kind: "integer"},
+	Modulo:       48,
+	CopiesValues: true,
+	KeyOf:        func(e any) any { return e.(*ent.Cell).Bucket },
 	Sorts: []repokit.Sort{
 		{Name: "id", Terms: []repokit.Term{{Column: "id"}}},
 		{Name: "newest", Terms: []repokit.Term{{Column: "created_at", Desc: true}, {Column: "id", Desc: true}}},
@@ -80,9 +82,10 @@ var typeSample = &repokit.Type{
 }
 
 var typeTag = &repokit.Type{
-	Name:  "Tag",
-	Table: "tags",
-	ID:    repokit.Column{Field: "id", Name: "id", Kind: "integer"},
+	Name:         "Tag",
+	Table:        "tags",
+	ID:           repokit.Column{Field: "id", Name: "id", Kind: "integer"},
+	CopiesValues: true,
 	Sorts: []repokit.Sort{
 		{Name: "id", Terms: []repokit.Term{{Column: "id", Desc: true}}},
 	},
