@@ -63,12 +63,15 @@ func (t *typeInfo) ClockFields(update bool) (fields []*entgen.Field) {
 	return fields
 }
 
-// CopiesValues reports whether ent scans all columns through its own holders. Those of a field's Go
-// type may end up in the entity, or keep state.
+// CopiesValues reports whether ent copies every column out of what it was scanned into. It keeps the
+// holder of nillable bytes, and that of a field's own Go type may be kept or keep state.
 func (t *typeInfo) CopiesValues() bool {
 	fields := t.allFields()
 	for _, key := range t.ForeignKeys {
 		fields = append(slices.Clip(fields), key.Field)
 	}
-	return !slices.ContainsFunc(fields, func(f *entgen.Field) bool { return f.Type.ValueScanner() || f.HasValueScanner() })
+	return !slices.ContainsFunc(fields, func(f *entgen.Field) bool {
+		plainBytes := f.IsBytes() && !f.Nillable && !f.HasGoType()
+		return f.Type.ValueScanner() || f.HasValueScanner() || !strings.HasPrefix(f.ScanType(), "sql.Null") && !f.IsJSON() && !plainBytes
+	})
 }

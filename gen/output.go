@@ -66,12 +66,12 @@ func (o *output) Repos() []*typeInfo {
 	return slices.DeleteFunc(slices.Clone(o.types), func(t *typeInfo) bool { return !t.HasOneFieldID() })
 }
 
-// Aggregate is the name under which package aggregate is imported, beside the packages of the types.
-func (o *output) Aggregate() string {
-	if slices.ContainsFunc(o.types, func(t *typeInfo) bool { return t.Package() == "aggregate" }) {
-		return "shardAggregate"
+// Import returns the name under which a package is imported, beside the packages of the types.
+func (o *output) Import(name string) string {
+	if slices.ContainsFunc(o.types, func(t *typeInfo) bool { return t.Package() == name }) {
+		return name + "Package"
 	}
-	return "aggregate"
+	return name
 }
 
 // OtherTables returns the tables and views that have no repository.

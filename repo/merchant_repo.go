@@ -164,7 +164,9 @@ func (b *MerchantCreate) SaveOrGet(ctx context.Context) (row *ent.Merchant, crea
 func (b *MerchantCreate) Upsert(ctx context.Context, change func(*MerchantUpdate)) (row *ent.Merchant, created bool, err error) {
 	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.Merchant) (*ent.Merchant, error) {
 		update := b.repo.Update(e.ID)
-		change(update)
+		if change != nil {
+			change(update)
+		}
 		return update.Save(ctx)
 	})
 }

@@ -265,7 +265,9 @@ func (b *OrderCreate) SaveOrGet(ctx context.Context) (row *ent.Order, created bo
 func (b *OrderCreate) Upsert(ctx context.Context, change func(*OrderUpdate)) (row *ent.Order, created bool, err error) {
 	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.Order) (*ent.Order, error) {
 		update := b.repo.Update(e.ID)
-		change(update)
+		if change != nil {
+			change(update)
+		}
 		return update.Save(ctx)
 	})
 }

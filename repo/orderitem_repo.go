@@ -195,7 +195,9 @@ func (b *OrderItemCreate) SaveOrGet(ctx context.Context) (row *ent.OrderItem, cr
 func (b *OrderItemCreate) Upsert(ctx context.Context, change func(*OrderItemUpdate)) (row *ent.OrderItem, created bool, err error) {
 	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.OrderItem) (*ent.OrderItem, error) {
 		update := b.repo.Update(e.ID)
-		change(update)
+		if change != nil {
+			change(update)
+		}
 		return update.Save(ctx)
 	})
 }

@@ -186,7 +186,9 @@ func (b *RegionCreate) SaveOrGet(ctx context.Context) (row *ent.Region, created 
 func (b *RegionCreate) Upsert(ctx context.Context, change func(*RegionUpdate)) (row *ent.Region, created bool, err error) {
 	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.Region) (*ent.Region, error) {
 		update := b.repo.Update(e.ID)
-		change(update)
+		if change != nil {
+			change(update)
+		}
 		return update.Save(ctx)
 	})
 }

@@ -21,6 +21,9 @@ var (
 	ErrKeyChange = errors.New("entshard: a shard key cannot change")
 	// ErrCrossShard is an operation that would need a join or a transaction across shards.
 	ErrCrossShard = errors.New("entshard: cross-shard operation")
+	// ErrCopyBehind is a write to a broadcast type that is stored, although a copy did not commit. That
+	// copy catches up by itself, so the write must not be repeated.
+	ErrCopyBehind = errors.New("entshard: the write is stored, and a copy will catch up")
 	// ErrOverflow is a sum that does not fit its Go type.
 	ErrOverflow = errors.New("entshard: overflow")
 	// ErrUnsupported is a use of ent that sharded tables cannot serve.

@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"database/sql"
 	"fmt"
 	"slices"
 	"testing"
@@ -76,6 +77,15 @@ func TestABroadcastWriteReachesEveryCopy(t *testing.T) {
 		}
 		require.NoError(t, group.Wait())
 		everywhere("2 it's 20.5 0;3 订单 0.5 0;")
+
+		// MySQL takes an ID of 0 for a request to number the row.
+		require.NoError(t, r.Region.Create().SetID(0).SetName("zero").Exec(ctx))
+		require.Contains(t, copies()[0], "zero")
+		everywhere(copies()[0])
+		require.ErrorIs(t, r.Order.Tx(ctx, userOn(t, r, "db0"), func(tx *repo.Tx) error {
+			_, err := tx.Region.ForUpdate().Get(ctx, 2)
+			return err
+		}), shardkit.ErrCrossShard)
 	})
 }
 
@@ -104,7 +114,7 @@ func TestBroadcastCopiesConverge(t *testing.T) {
 		last.Break(&testdb.Fault{Text: "COMMIT"})
 		err := rename(r, "b")
 		requireNodeError(t, "db2", err)
-		require.ErrorContains(t, err, "is stored")
+		require.ErrorIs(t, err, shardkit.ErrCopyBehind)
 		require.Equal(t, named("b", "b", "a"), copies())
 		last.Break(nil)
 		converges("b")
@@ -136,4 +146,22 @@ func TestABroadcastTableHasALimit(t *testing.T) {
 	require.NoError(t, r.Region.Create().SetName("last").Exec(ctx))
 	require.ErrorIs(t, r.Region.Create().SetName("one more").Exec(ctx), shardkit.ErrInvalidArgument)
 	require.Equal(t, shardkit.MaxBroadcastRows, must(r.Region.Count(ctx)))
+}
+
+func TestACopyLargerThanAPacketIsReplaced(t *testing.T) {
+	testdb.On(t, func(t *testing.T, s testdb.Server) {
+		ctx, cfg := t.Context(), s.Config(t, 2, 2)
+		r := testdb.Open(t, repo.Open, cfg)
+		original, stale := testdb.Connect(t, cfg.Nodes[0]), testdb.Connect(t, cfg.Nodes[1])
+		for _, db := range []*sql.DB{original, stale} {
+			must(db.ExecContext(ctx, "ALTER TABLE regions ADD story mediumtext"))
+		}
+		must(original.ExecContext(ctx, "INSERT INTO regions (name, story) SELECT seq, REPEAT('x', 60000) FROM seq_1_to_300"))
+		must(stale.ExecContext(ctx, "UPDATE entshard_broadcast SET version = version - 1"))
+
+		require.NoError(t, r.Region.Create().SetName("next").Exec(ctx))
+		var size int
+		require.NoError(t, stale.QueryRowContext(ctx, "SELECT SUM(LENGTH(story)) FROM regions").Scan(&size))
+		require.Equal(t, 18_000_000, size, "also a column that this process does not know")
+	}, testdb.MariaDB)
 }

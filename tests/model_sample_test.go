@@ -190,21 +190,21 @@ func (m *model) aggregate(t *rapid.T) {
 func aggregateBy[K any](m *model, t *rapid.T, column string, by aggregate.Grouping[zooent.Sample, K]) {
 	f := zoo.SampleFields
 	measures := map[string]func(string){
-		"COUNT(`count`)":           measured(m, t, column, by, f.Count.Count()),
-		"COUNT(DISTINCT `folded`)": measured(m, t, column, by, f.Folded.CountDistinct()),
-		"COUNT(DISTINCT `owner`)":  measured(m, t, column, by, f.Owner.CountDistinct()),
-		"COUNT(DISTINCT `single`)": measured(m, t, column, by, f.Single.CountDistinct()),
-		"COUNT(DISTINCT `blob`)":   measured(m, t, column, by, f.Blob.CountDistinct()),
-		"SUM(`count`)":             measured(m, t, column, by, f.Count.Sum()),
-		"SUM(`double`)":            measured(m, t, column, by, f.Double.Sum()),
-		"ROUND(SUM(`price`), 2)":   measured(m, t, column, by, f.Price.Sum()),
-		"AVG(`count` + 0E0)":       measured(m, t, column, by, f.Count.Avg()),
-		"MIN(`price`)":             measured(m, t, column, by, f.Price.Min()),
-		"MAX(CONCAT(`state`))":     measured(m, t, column, by, f.State.Max()),
-		"MIN(`folded`)":            measured(m, t, column, by, f.Folded.Min()),
-		"MAX(`milli`)":             measured(m, t, column, by, f.Milli.Max()),
-		"MAX(`big`)":               measured(m, t, column, by, f.Big.Max()),
-		"MIN(`version`)":           measured(m, t, column, by, f.Version.Min()),
+		"COUNT(`count`)":             measured(m, t, column, by, f.Count.Count()),
+		"COUNT(DISTINCT `folded`)":   measured(m, t, column, by, f.Folded.CountDistinct()),
+		"COUNT(DISTINCT `owner`)":    measured(m, t, column, by, f.Owner.CountDistinct()),
+		"COUNT(DISTINCT `single`)":   measured(m, t, column, by, f.Single.CountDistinct()),
+		"COUNT(DISTINCT `blob`)":     measured(m, t, column, by, f.Blob.CountDistinct()),
+		"SUM(`count`)":               measured(m, t, column, by, f.Count.Sum()),
+		"SUM(`double`)":              measured(m, t, column, by, f.Double.Sum()),
+		"ROUND(SUM(`price`), 2)":     measured(m, t, column, by, f.Price.Sum()),
+		"AVG(`count` + 0E0)":         measured(m, t, column, by, f.Count.Avg()),
+		"MIN(`price`)":               measured(m, t, column, by, f.Price.Min()),
+		"MAX(CAST(`state` AS CHAR))": measured(m, t, column, by, f.State.Max()),
+		"MIN(`folded`)":              measured(m, t, column, by, f.Folded.Min()),
+		"MAX(`milli`)":               measured(m, t, column, by, f.Milli.Max()),
+		"MAX(`big`)":                 measured(m, t, column, by, f.Big.Max()),
+		"MIN(`version`)":             measured(m, t, column, by, f.Version.Min()),
 	}
 	expression := oneOf(t, "measure", slices.Sorted(maps.Keys(measures))...)
 	measures[expression](expression)

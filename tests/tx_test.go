@@ -6,7 +6,9 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/shopspring/decimal"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
@@ -246,4 +248,34 @@ func TestRacingUpsertsHaveOneWinner(t *testing.T) {
 		require.EqualValues(t, 1, creates.Load())
 		require.EqualValues(t, 60, *must(r.Sample.First(ctx)).Count)
 	})
+}
+
+func TestADuplicateIsSoughtAsItIsStored(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, s testdb.Server) {
+		r := openZoo(t, s, 1, 1)
+		for _, first := range []bool{true, false} {
+			_, created, err := r.Sample.Create("o").SetPlace(1).SetPrice(decimal.RequireFromString("1.005")).SetSingle(0.1).Upsert(t.Context(), nil)
+			require.NoError(t, err)
+			require.Equal(t, first, created)
+		}
+	})
+}
+
+func TestATransactionIsNotStarvedByAWaitingPage(t *testing.T) {
+	testdb.On(t, func(t *testing.T, s testdb.Server) {
+		ctx, r := t.Context(), openTightShop(t, s)
+		first := userOn(t, r, "db0")
+		var page errgroup.Group
+		require.NoError(t, r.Order.Tx(ctx, userOn(t, r, "db1"), func(tx *repo.Tx) error {
+			// The page takes db0's one connection, and waits for db1's.
+			page.Go(func() error {
+				_, err := r.Order.AdminPage(ctx, 0, 1)
+				return err
+			})
+			time.Sleep(50 * time.Millisecond)
+			_, err := tx.Order.ListByUser(ctx, first, "", 1)
+			return err
+		}))
+		require.NoError(t, page.Wait())
+	}, testdb.MySQL)
 }

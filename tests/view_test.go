@@ -2,6 +2,7 @@ package tests
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/entshard/entshard/ent/orderitem"
 	"github.com/entshard/entshard/repo"
 	"github.com/entshard/entshard/shardkit"
+	"github.com/entshard/entshard/shardkit/aggregate"
 	"github.com/entshard/entshard/tests/testdb"
 	zooent "github.com/entshard/entshard/tests/zoo/ent"
 	"github.com/entshard/entshard/tests/zoo/ent/cell"
@@ -191,6 +193,9 @@ func TestEdgesOnPages(t *testing.T) {
 		crosses(r.Ent().Order.Query().Aggregate(ent.Sum(order.FieldAmount)).Int(ctx))
 		require.Equal(t, 1+51+101+151, r.Ent().Order.Query().Where(order.UserID(1)).Aggregate(ent.Sum(order.FieldAmount)).IntX(ctx))
 
+		_, err := r.OrderItem.Where(orderitem.HasOrderWith(order.HasItemsWith(orderitem.Sku("ink")))).UpdateMany().AllShards().SetSku("x").Exec(ctx)
+		require.ErrorIs(t, err, shardkit.ErrUnsupported, "a filter that the batches would change")
+
 		require.True(t, ent.IsConstraintError(r.OrderItem.Create(must(r.Order.NewID(ctx, 1))).SetSku("orphan").Exec(ctx)))
 		require.NoError(t, r.Order.Delete(ctx, orders[2].ID))
 		require.False(t, must(r.OrderItem.ByOrder(orders[2].ID).Exist(ctx)), "the cascade")
@@ -214,4 +219,19 @@ func TestAllReadsFewWideRowsAtATime(t *testing.T) {
 	}))
 	require.Len(t, collect(z.Sample.All(t.Context())), 1000)
 	require.Less(t, largest*100_000, 16<<20)
+}
+
+func TestStreamedEntitiesShareNothing(t *testing.T) {
+	ctx, r := t.Context(), openZoo(t, testdb.SQLite, 1, 2, "Account")
+	builders := make([]*zoo.AccountCreate, 3000)
+	for i := range builders {
+		name := fmt.Sprint(i)
+		builders[i] = r.Account.Create(kinds.AccountID(i)).SetName(name).SetLogo([]byte(name)).SetVerified(i == 7)
+	}
+	must(r.Account.CreateBulk(ctx, builders...))
+	for _, a := range collect(r.Account.All(ctx)) {
+		require.Equal(t, a.Name, string(*a.Logo))
+	}
+	f := zoo.AccountFields
+	require.Equal(t, []aggregate.Group[kinds.Verified, int]{{Key: false, Value: 2999}, {Key: true, Value: 1}}, must(aggregate.By(ctx, r.Account, f.Verified, f.ID.Count())))
 }

@@ -11,6 +11,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/entshard/entshard/shardkit"
 	"github.com/entshard/entshard/shardkit/internal/tally"
@@ -68,9 +69,9 @@ func grouped[E, K, R any](ctx context.Context, view View[E], by Grouping[E, K], 
 	}
 	groups := make([]Group[K, R], len(found))
 	for i, g := range found {
-		var key sql.Null[K]
+		key, keyErr := scan[K](g.Key)
 		value, err := measure.result(g)
-		if err := errors.Join(err, key.Scan(g.Key)); err != nil {
+		if err := errors.Join(keyErr, err); err != nil {
 			return nil, err
 		}
 		groups[i] = Group[K, R]{Key: key.V, Null: !key.Valid, Value: value}
@@ -82,4 +83,13 @@ func grouped[E, K, R any](ctx context.Context, view View[E], by Grouping[E, K], 
 type Measure[E, R any] struct {
 	query  tally.Query
 	result func(*tally.Group) (R, error)
+}
+
+// scan converts what a driver gives to a field's Go type.
+func scan[V any](raw any) (value sql.Null[V], err error) {
+	if n, isInt := raw.(int64); isInt && reflect.TypeFor[V]().Kind() == reflect.Bool {
+		raw = n != 0 // database/sql converts a number only to bool itself, not to a named one
+	}
+	err = value.Scan(raw)
+	return value, err
 }

@@ -35,10 +35,7 @@ func (f Field[E, V]) Min() Measure[E, sql.Null[V]] { return f.extreme(tally.Min)
 func (f Field[E, V]) Max() Measure[E, sql.Null[V]] { return f.extreme(tally.Max) }
 
 func (f Field[E, V]) extreme(function tally.Function) Measure[E, sql.Null[V]] {
-	return Measure[E, sql.Null[V]]{tally.Query{Function: function, Column: f.column}, func(g *tally.Group) (value sql.Null[V], err error) {
-		err = value.Scan(g.Extreme)
-		return value, err
-	}}
+	return Measure[E, sql.Null[V]]{tally.Query{Function: function, Column: f.column}, func(g *tally.Group) (sql.Null[V], error) { return scan[V](g.Extreme) }}
 }
 
 // A Number is a field that also has a sum, of type S: int64, uint64, float64, or a decimal's own type.

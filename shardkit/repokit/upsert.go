@@ -38,7 +38,7 @@ func (v View[E, Q, P]) Upsert(ctx context.Context, m ent.Mutation, create func(c
 
 // resolveConflict returns no row and no error where the rules hide the duplicate.
 func (v View[E, Q, P]) resolveConflict(ctx context.Context, conflict *engine.Conflict, resolve func(*E) (*E, error)) (row *E, gone bool, err error) {
-	v.pins, v.lock = conflict.Row, conflict.InTx
+	v.pins, v.lock = conflict.Row, conflict.InTx && !v.typ.Broadcast
 	found, err := v.query(&engine.Call{}).All(ctx)
 	if err != nil {
 		return nil, false, err

@@ -12,6 +12,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 
@@ -23,10 +24,19 @@ import (
 // neverFilled is the version of a new copy. The original starts at 0.
 const neverFilled = -1
 
-// Write runs a change to the original, which returns the IDs it touched, and repeats the result on
-// every copy. Dependents are copied whole if it deletes rows, since foreign keys may have acted on them.
-func Write(ctx context.Context, r *routing.Route, dependents []*routing.Route, change func(*node.Scope) ([]any, error)) error {
-	routes := append([]*routing.Route{r}, dependents...)
+// A Change is a write to the original.
+type Change struct {
+	// Run returns the IDs of the rows that it touched.
+	Run func(*node.Scope) ([]any, error)
+	// Deletes says that those rows are gone afterwards.
+	Deletes bool
+	// Dependents are the broadcast types on which foreign keys may act meanwhile. They are copied whole.
+	Dependents []*routing.Route
+}
+
+// Write runs a change to the original, and repeats the result on every copy.
+func Write(ctx context.Context, r *routing.Route, change Change) error {
+	routes := append([]*routing.Route{r}, change.Dependents...)
 	slices.SortFunc(routes, func(a, b *routing.Route) int { return cmp.Compare(a.Table, b.Table) })
 	tables := make([]*table, 0, len(routes))
 	for _, route := range slices.Compact(routes) {
@@ -49,7 +59,7 @@ func Write(ctx context.Context, r *routing.Route, dependents []*routing.Route, c
 			return err
 		}
 	}
-	ids, err := change(scope)
+	ids, err := change.Run(scope)
 	if err != nil {
 		return err
 	}
@@ -60,11 +70,9 @@ func Write(ctx context.Context, r *routing.Route, dependents []*routing.Route, c
 	}
 	for i, t := range tables {
 		update := changed
-		if changed.gone && (t == written && len(changed.rows) > 0 || slices.Contains(dependents, t.Route)) {
-			// Where only some rows are missing, the IDs were not the real ones: auto-increments need not be consecutive.
+		// A missing row means that ent did not know its real ID, as after SetID(0) on an auto-increment.
+		if slices.Contains(change.Dependents, t.Route) || !change.Deletes && len(changed.rows) < len(ids) {
 			update = nil
-		} else if t != written {
-			continue
 		}
 		if err := t.spread(ctx, scope, versions[i], update); err != nil {
 			return err
@@ -75,7 +83,7 @@ func Write(ctx context.Context, r *routing.Route, dependents []*routing.Route, c
 		return err
 	}
 	if _, err := scope.Commit(); err != nil {
-		return fmt.Errorf("entshard: the write to %s is stored, and a copy will catch up by itself: %w", r.Name, err)
+		return fmt.Errorf("%w: %s: %w", shardkit.ErrCopyBehind, r.Name, err)
 	}
 	return nil
 }
@@ -114,7 +122,9 @@ func Mend(ctx context.Context, routes []*routing.Route) (err error) {
 			group.Go(func() {
 				has, err := version(ctx, node.Pools, n, r.Table, "")
 				if errs[i] = err; err == nil && has != current {
-					errs[i] = replace(ctx, r, n)
+					if errs[i] = replace(ctx, r, n); errs[i] != nil && ctx.Err() == nil {
+						slog.WarnContext(ctx, "entshard: a broadcast copy is behind and could not be replaced", "type", r.Name, "node", n.Name, "error", errs[i])
+					}
 				}
 			})
 		}

@@ -15,8 +15,11 @@ import (
 	"github.com/entshard/entshard/shardkit/internal/sqltext"
 )
 
-// chunk is the most values in one statement.
-const chunk = 5000
+// The most values, and about the most bytes, in one statement.
+const (
+	chunk      = 5000
+	chunkBytes = 1 << 20
+)
 
 // A table is a broadcast table, with the columns that it has right now: a newer release of the
 // application may have added some.
@@ -31,8 +34,6 @@ type patch struct {
 	everything bool
 	ids        []any
 	rows       [][]any
-	// gone says that some of the IDs have no row any more.
-	gone bool
 }
 
 func inspect(ctx context.Context, r *routing.Route) (*table, error) {
@@ -70,7 +71,6 @@ func (t *table) changes(ctx context.Context, scope *node.Scope, ids []any) (*pat
 			return nil, err
 		}
 	}
-	p.gone = len(p.rows) < len(ids)
 	if len(p.rows) == 0 {
 		return p, nil
 	}
@@ -131,13 +131,17 @@ func (t *table) apply(ctx context.Context, scope *node.Scope, n *node.Node, p *p
 	for some := range slices.Chunk(p.ids, chunk) {
 		start("DELETE FROM ").Write(" WHERE ").In(t.ID.Name, some)
 	}
-	for rows := range slices.Chunk(p.rows, max(1, chunk/len(t.columns))) {
-		b := start("INSERT INTO ").Write(" (").Write(t.list((*order.Column).SQL)).Write(") VALUES ")
-		for i, row := range rows {
-			if i > 0 {
-				b.Write(", ")
-			}
-			b.List(row)
+	var insert *sqltext.Builder
+	size := 0
+	for _, row := range p.rows {
+		if insert == nil || len(insert.Args) >= chunk || size >= chunkBytes {
+			insert, size = start("INSERT INTO ").Write(" (").Write(t.list((*order.Column).SQL)).Write(") VALUES "), 0
+		} else {
+			insert.Write(", ")
+		}
+		insert.List(row)
+		for _, value := range row {
+			size += sqltext.Size(value)
 		}
 	}
 	for _, b := range statements {

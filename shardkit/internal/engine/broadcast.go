@@ -23,6 +23,10 @@ const (
 
 // write runs a write that returns the IDs it touched. For a broadcast type it reaches all copies.
 func (s *Session) write(ctx context.Context, r *routing.Route, run func(*Session) ([]any, error)) error {
+	return s.writeOrDelete(ctx, r, false, run)
+}
+
+func (s *Session) writeOrDelete(ctx context.Context, r *routing.Route, deletes bool, run func(*Session) ([]any, error)) error {
 	switch {
 	case r.Broadcast && s.tx != nil:
 		return fmt.Errorf("%w: a write to the broadcast type %s goes to every node, so it cannot be part of a transaction", shardkit.ErrCrossShard, r.Name)
@@ -32,9 +36,13 @@ func (s *Session) write(ctx context.Context, r *routing.Route, run func(*Session
 		_, err := run(&direct)
 		return err
 	}
-	return broadcast.Write(ctx, r, s.cluster.dependents(r), func(scope *node.Scope) ([]any, error) {
+	change := broadcast.Change{Deletes: deletes, Run: func(scope *node.Scope) ([]any, error) {
 		return run(&Session{cluster: s.cluster, broadcasting: true, tx: &transaction{nodes: node.Nodes{r.Tables[0].Node}, scope: scope}})
-	})
+	}}
+	if deletes {
+		change.Dependents = s.cluster.dependents(r)
+	}
+	return broadcast.Write(ctx, r, change)
 }
 
 // broadcasts returns the broadcast types that have been migrated.
@@ -63,8 +71,8 @@ func (c *Cluster) dependents(r *routing.Route) (found []*routing.Route) {
 	return found
 }
 
-// startMending brings stale copies up to date: now, and from then on in the background. A failed
-// attempt needs no report, as the next one follows and calls on that node fail by themselves.
+// startMending brings stale copies up to date: now, and from then on in the background. Mend logs
+// a copy that it cannot replace; a node that is down fails its calls by itself.
 func (c *Cluster) startMending(ctx context.Context) {
 	if !slices.ContainsFunc(c.schema.Types, func(t *model.Type) bool { return t.Broadcast }) {
 		return

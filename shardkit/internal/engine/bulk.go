@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"time"
@@ -12,6 +13,8 @@ import (
 	"github.com/entshard/entshard/shardkit"
 	"github.com/entshard/entshard/shardkit/internal/node"
 	"github.com/entshard/entshard/shardkit/internal/routing"
+	"github.com/entshard/entshard/shardkit/internal/slot"
+	"github.com/entshard/entshard/shardkit/internal/sqltext"
 )
 
 // An INSERT is split at these sizes, which lie below SQLite's limit and MySQL's packet size.
@@ -170,11 +173,11 @@ func (s *Session) insert(ctx context.Context, batch *sqlgraph.BatchCreateSpec, s
 
 func textSize(spec *sqlgraph.CreateSpec) (size int) {
 	for _, f := range spec.Fields {
-		switch value := f.Value.(type) {
-		case string:
-			size += len(value)
-		case []byte:
-			size += len(value)
+		if f.Type == field.TypeJSON {
+			document, _ := json.Marshal(f.Value) // ent reports a failure when it does the same
+			size += len(document)
+		} else if !f.Type.Numeric() {
+			size += sqltext.Size(slot.Plain(f.Value))
 		}
 	}
 	return size

@@ -107,6 +107,9 @@ func (s *Session) callReader(ctx context.Context, spec *sqlgraph.QuerySpec) (*Ca
 			return nil, nil, fmt.Errorf("%w: a predicate or interceptor gave this read of %s %s; only conditions can be added", shardkit.ErrUnsupported, st.plan.Name, obstacle)
 		}
 	}
+	if call.Lock && st.plan.Broadcast {
+		return nil, nil, fmt.Errorf("%w: the rows of the broadcast type %s are on every node, and cannot be locked", shardkit.ErrCrossShard, st.plan.Name)
+	}
 	if call.Lock {
 		if sel.Lock = forUpdate; s.tx == nil {
 			return nil, nil, fmt.Errorf("%w: ForUpdate outside Tx would hold its locks for no time", shardkit.ErrUnsupported)

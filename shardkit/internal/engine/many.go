@@ -3,7 +3,9 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	entsql "entgo.io/ent/dialect/sql"
 
@@ -22,7 +24,7 @@ type change func(ctx context.Context, s *Session, rows func(*entsql.Selector)) (
 
 // writeMany applies a change to the rows that meet the predicate. A repository's call runs in
 // batches on any number of tables; ent's own runs as the one statement that it is, on one table.
-func (s *Session) writeMany(ctx context.Context, r *routing.Route, predicate func(*entsql.Selector), apply change) (written int, err error) {
+func (s *Session) writeMany(ctx context.Context, r *routing.Route, predicate func(*entsql.Selector), deletes bool, apply change) (written int, err error) {
 	selector, call := s.gatherPredicates(ctx, r.Table, predicate)
 	if call == nil && !r.Broadcast {
 		return apply(ctx, s, predicate)
@@ -34,16 +36,20 @@ func (s *Session) writeMany(ctx context.Context, r *routing.Route, predicate fun
 	if err != nil {
 		return 0, err
 	}
-	switch plan := st.plan; {
+	isOwn := func(ref sqltext.TableRef) bool { return ref.Name == r.Table }
+	switch plan, refs := st.plan, st.text.Tables(); {
+	case len(refs) > 1 && slices.ContainsFunc(refs[1:], isOwn):
+		return 0, fmt.Errorf("%w: the filter of this write reads other rows of %s, which earlier batches may change; read the IDs first", shardkit.ErrUnsupported, r.Name)
 	case r.Broadcast:
-		err = s.write(ctx, r, func(s *Session) (changed []any, err error) {
+		err = s.writeOrDelete(ctx, r, deletes, func(s *Session) (changed []any, err error) {
 			err = s.inBatches(ctx, plan, apply, func(ids []any, n int) { changed, written = append(changed, ids...), written+n })
 			return changed, err
 		})
-		if err != nil {
+		if err != nil && !errors.Is(err, shardkit.ErrCopyBehind) {
 			return 0, err
 		}
-		return written, nil
+		call.Written.Add(int64(written))
+		return written, err
 	case r.Sharded() && !plan.Pinned && !call.AllShards:
 		return 0, fmt.Errorf("%w: this write may reach every table of %s; confine it by %s or by ID, or add AllShards()", shardkit.ErrCrossShard, r.Name, r.Key.Field)
 	}

@@ -78,7 +78,7 @@ func (s *Session) UpdateNodes(ctx context.Context, spec *sqlgraph.UpdateSpec, m 
 	if err != nil {
 		return 0, err
 	}
-	return s.writeMany(ctx, r, spec.Predicate, func(ctx context.Context, s *Session, rows func(*entsql.Selector)) (int, error) {
+	return s.writeMany(ctx, r, spec.Predicate, false, func(ctx context.Context, s *Session, rows func(*entsql.Selector)) (int, error) {
 		batch := *spec
 		batch.Predicate = rows
 		return sqlgraph.UpdateNodes(ctx, s, &batch)
@@ -91,7 +91,7 @@ func (s *Session) DeleteNodes(ctx context.Context, spec *sqlgraph.DeleteSpec) (i
 	if err != nil {
 		return 0, err
 	}
-	return s.writeMany(ctx, r, spec.Predicate, func(ctx context.Context, s *Session, rows func(*entsql.Selector)) (int, error) {
+	return s.writeMany(ctx, r, spec.Predicate, true, func(ctx context.Context, s *Session, rows func(*entsql.Selector)) (int, error) {
 		return sqlgraph.DeleteNodes(ctx, s, &sqlgraph.DeleteSpec{Node: spec.Node, Predicate: rows})
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"entgo.io/ent/dialect/sql/sqlgraph"
 
 	"github.com/entshard/entshard/shardkit/internal/routing"
+	"github.com/entshard/entshard/shardkit/internal/slot"
 )
 
 type upsertKey struct{}
@@ -85,7 +86,7 @@ func (s *Session) duplicateOf(ctx context.Context, r *routing.Route, spec *sqlgr
 	return nil, nil
 }
 
-// pinsFor returns nil where a column is NULL, which is never a duplicate.
+// pinsFor returns nil where a column is NULL, which is never a duplicate, or only the server knows its value.
 func pinsFor(r *routing.Route, spec *sqlgraph.CreateSpec, columns []*schema.Column) (pins []routing.Pin) {
 	if r.Sharded() {
 		pins = append(pins, routing.Pin{Column: r.Key.Name, Values: []any{valueOf(spec, r.Key.Name)}})
@@ -93,7 +94,14 @@ func pinsFor(r *routing.Route, spec *sqlgraph.CreateSpec, columns []*schema.Colu
 	for _, column := range columns {
 		value := valueOf(spec, column.Name)
 		if value == nil {
-			return nil
+			switch column.Default.(type) {
+			case nil, schema.Expr, map[string]schema.Expr:
+				return nil
+			}
+			value = column.Default
+		}
+		if stored := r.Columns.Named(column.Name); stored != nil {
+			value = stored.StoredValue(slot.Plain(value))
 		}
 		pins = append(pins, routing.Pin{Column: column.Name, Values: []any{value}})
 	}

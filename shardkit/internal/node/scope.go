@@ -70,7 +70,15 @@ func (s *Scope) Begin(ctx context.Context, nodes Nodes, opts *sql.TxOptions) (*S
 	if s != nil {
 		inner.depth = s.depth + 1
 	}
-	err := inner.begin(ctx, nodes.ByName(), opts)
+	nodes = nodes.ByName()
+	err := inner.connect(ctx, nodes, opts, firstPatience)
+	for patience := 2 * firstPatience; errors.Is(err, errCrowded); patience *= 2 {
+		inner.Rollback()
+		err = inner.connect(ctx, nodes, opts, patience)
+	}
+	if err == nil {
+		err = inner.begin(ctx, nodes, opts)
+	}
 	if err != nil {
 		inner.Rollback()
 		return nil, err
@@ -78,20 +86,36 @@ func (s *Scope) Begin(ctx context.Context, nodes Nodes, opts *sql.TxOptions) (*S
 	return inner, nil
 }
 
-func (s *Scope) begin(ctx context.Context, nodes Nodes, opts *sql.TxOptions) error {
+// A user's transaction takes its node out of order, and may then want a connection that Begin holds.
+// So Begin gives back all that it has whenever the next one keeps it waiting, each time for longer.
+const firstPatience = 250 * time.Millisecond
+
+var errCrowded = errors.New("a pool is in use")
+
+func (s *Scope) connect(ctx context.Context, nodes Nodes, opts *sql.TxOptions, patience time.Duration) error {
 	for _, n := range nodes {
-		outer := s.outer.held(n)
-		switch {
-		case outer == nil:
-			conn, err := s.outer.borrow(ctx, n)
-			if err != nil {
-				return err
+		if outer := s.outer.held(n); outer != nil {
+			if opts == nil || !opts.ReadOnly {
+				s.txs = append(s.txs, &transaction{node: n, tx: outer.tx, savepoint: fmt.Sprintf("entshard_%d", s.depth)})
 			}
-			s.txs = append(s.txs, &transaction{node: n, conn: conn})
-		case opts == nil || !opts.ReadOnly:
-			s.txs = append(s.txs, &transaction{node: n, tx: outer.tx, savepoint: fmt.Sprintf("entshard_%d", s.depth)})
+			continue
 		}
+		wait, cancel := ctx, func() {}
+		if len(s.txs) > 0 && s.outer == nil {
+			wait, cancel = context.WithTimeoutCause(ctx, patience, errCrowded)
+		}
+		conn, err := s.outer.borrow(wait, n)
+		if cancel(); err != nil && errors.Is(context.Cause(wait), errCrowded) {
+			return errCrowded
+		} else if err != nil {
+			return err
+		}
+		s.txs = append(s.txs, &transaction{node: n, conn: conn})
 	}
+	return nil
+}
+
+func (s *Scope) begin(ctx context.Context, nodes Nodes, opts *sql.TxOptions) error {
 	// SQLite takes its one write lock at BEGIN, so there the order matters too.
 	inOrder := len(nodes) > 0 && !nodes[0].MySQL()
 	return errors.Join(s.each(inOrder, func(t *transaction) (err error) {

@@ -77,3 +77,14 @@ func (b *Builder) Reset() { b.text, b.Args = b.text[:0], b.Args[:0] }
 func (b *Builder) Len() int { return len(b.text) }
 
 func (b *Builder) String() string { return string(b.text) }
+
+// Size returns the number of bytes in an argument that is text or bytes, and 0 for any other.
+func Size(arg any) int {
+	switch arg := arg.(type) {
+	case string:
+		return len(arg)
+	case []byte:
+		return len(arg)
+	}
+	return 0
+}

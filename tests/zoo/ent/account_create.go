@@ -38,6 +38,26 @@ func (_c *AccountCreate) SetNillableName(v *string) *AccountCreate {
 	return _c
 }
 
+// SetLogo sets the "logo" field.
+func (_c *AccountCreate) SetLogo(v []byte) *AccountCreate {
+	_c.mutation.SetLogo(v)
+	return _c
+}
+
+// SetVerified sets the "verified" field.
+func (_c *AccountCreate) SetVerified(v kinds.Verified) *AccountCreate {
+	_c.mutation.SetVerified(v)
+	return _c
+}
+
+// SetNillableVerified sets the "verified" field if the given value is not nil.
+func (_c *AccountCreate) SetNillableVerified(v *kinds.Verified) *AccountCreate {
+	if v != nil {
+		_c.SetVerified(*v)
+	}
+	return _c
+}
+
 // SetID sets the "id" field.
 func (_c *AccountCreate) SetID(v kinds.AccountID) *AccountCreate {
 	_c.mutation.SetID(v)
@@ -132,12 +152,19 @@ func (_c *AccountCreate) defaults() {
 		v := account.DefaultName
 		_c.mutation.SetName(v)
 	}
+	if _, ok := _c.mutation.Verified(); !ok {
+		v := account.DefaultVerified
+		_c.mutation.SetVerified(v)
+	}
 }
 
 // check runs all checks and user-defined validators on the builder.
 func (_c *AccountCreate) check() error {
 	if _, ok := _c.mutation.Name(); !ok {
 		return &ValidationError{Name: "name", err: errors.New(`ent: missing required field "Account.name"`)}
+	}
+	if _, ok := _c.mutation.Verified(); !ok {
+		return &ValidationError{Name: "verified", err: errors.New(`ent: missing required field "Account.verified"`)}
 	}
 	return nil
 }
@@ -175,6 +202,14 @@ func (_c *AccountCreate) createSpec() (*Account, *sqlgraph.CreateSpec) {
 	if value, ok := _c.mutation.Name(); ok {
 		_spec.SetField(account.FieldName, field.TypeString, value)
 		_node.Name = value
+	}
+	if value, ok := _c.mutation.Logo(); ok {
+		_spec.SetField(account.FieldLogo, field.TypeBytes, value)
+		_node.Logo = &value
+	}
+	if value, ok := _c.mutation.Verified(); ok {
+		_spec.SetField(account.FieldVerified, field.TypeBool, value)
+		_node.Verified = value
 	}
 	if nodes := _c.mutation.CellsIDs(); len(nodes) > 0 {
 		edge := &sqlgraph.EdgeSpec{
@@ -289,6 +324,36 @@ func (u *AccountUpsert) UpdateName() *AccountUpsert {
 	return u
 }
 
+// SetLogo sets the "logo" field.
+func (u *AccountUpsert) SetLogo(v []byte) *AccountUpsert {
+	u.Set(account.FieldLogo, v)
+	return u
+}
+
+// UpdateLogo sets the "logo" field to the value that was provided on create.
+func (u *AccountUpsert) UpdateLogo() *AccountUpsert {
+	u.SetExcluded(account.FieldLogo)
+	return u
+}
+
+// ClearLogo clears the value of the "logo" field.
+func (u *AccountUpsert) ClearLogo() *AccountUpsert {
+	u.SetNull(account.FieldLogo)
+	return u
+}
+
+// SetVerified sets the "verified" field.
+func (u *AccountUpsert) SetVerified(v kinds.Verified) *AccountUpsert {
+	u.Set(account.FieldVerified, v)
+	return u
+}
+
+// UpdateVerified sets the "verified" field to the value that was provided on create.
+func (u *AccountUpsert) UpdateVerified() *AccountUpsert {
+	u.SetExcluded(account.FieldVerified)
+	return u
+}
+
 // UpdateNewValues updates the mutable fields using the new values that were set on create except the ID field.
 // Using this option is equivalent to using:
 //
@@ -348,6 +413,41 @@ func (u *AccountUpsertOne) SetName(v string) *AccountUpsertOne {
 func (u *AccountUpsertOne) UpdateName() *AccountUpsertOne {
 	return u.Update(func(s *AccountUpsert) {
 		s.UpdateName()
+	})
+}
+
+// SetLogo sets the "logo" field.
+func (u *AccountUpsertOne) SetLogo(v []byte) *AccountUpsertOne {
+	return u.Update(func(s *AccountUpsert) {
+		s.SetLogo(v)
+	})
+}
+
+// UpdateLogo sets the "logo" field to the value that was provided on create.
+func (u *AccountUpsertOne) UpdateLogo() *AccountUpsertOne {
+	return u.Update(func(s *AccountUpsert) {
+		s.UpdateLogo()
+	})
+}
+
+// ClearLogo clears the value of the "logo" field.
+func (u *AccountUpsertOne) ClearLogo() *AccountUpsertOne {
+	return u.Update(func(s *AccountUpsert) {
+		s.ClearLogo()
+	})
+}
+
+// SetVerified sets the "verified" field.
+func (u *AccountUpsertOne) SetVerified(v kinds.Verified) *AccountUpsertOne {
+	return u.Update(func(s *AccountUpsert) {
+		s.SetVerified(v)
+	})
+}
+
+// UpdateVerified sets the "verified" field to the value that was provided on create.
+func (u *AccountUpsertOne) UpdateVerified() *AccountUpsertOne {
+	return u.Update(func(s *AccountUpsert) {
+		s.UpdateVerified()
 	})
 }
 
@@ -576,6 +676,41 @@ func (u *AccountUpsertBulk) SetName(v string) *AccountUpsertBulk {
 func (u *AccountUpsertBulk) UpdateName() *AccountUpsertBulk {
 	return u.Update(func(s *AccountUpsert) {
 		s.UpdateName()
+	})
+}
+
+// SetLogo sets the "logo" field.
+func (u *AccountUpsertBulk) SetLogo(v []byte) *AccountUpsertBulk {
+	return u.Update(func(s *AccountUpsert) {
+		s.SetLogo(v)
+	})
+}
+
+// UpdateLogo sets the "logo" field to the value that was provided on create.
+func (u *AccountUpsertBulk) UpdateLogo() *AccountUpsertBulk {
+	return u.Update(func(s *AccountUpsert) {
+		s.UpdateLogo()
+	})
+}
+
+// ClearLogo clears the value of the "logo" field.
+func (u *AccountUpsertBulk) ClearLogo() *AccountUpsertBulk {
+	return u.Update(func(s *AccountUpsert) {
+		s.ClearLogo()
+	})
+}
+
+// SetVerified sets the "verified" field.
+func (u *AccountUpsertBulk) SetVerified(v kinds.Verified) *AccountUpsertBulk {
+	return u.Update(func(s *AccountUpsert) {
+		s.SetVerified(v)
+	})
+}
+
+// UpdateVerified sets the "verified" field to the value that was provided on create.
+func (u *AccountUpsertBulk) UpdateVerified() *AccountUpsertBulk {
+	return u.Update(func(s *AccountUpsert) {
+		s.UpdateVerified()
 	})
 }
 

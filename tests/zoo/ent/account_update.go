@@ -45,6 +45,32 @@ func (_u *AccountUpdate) SetNillableName(v *string) *AccountUpdate {
 	return _u
 }
 
+// SetLogo sets the "logo" field.
+func (_u *AccountUpdate) SetLogo(v []byte) *AccountUpdate {
+	_u.mutation.SetLogo(v)
+	return _u
+}
+
+// ClearLogo clears the value of the "logo" field.
+func (_u *AccountUpdate) ClearLogo() *AccountUpdate {
+	_u.mutation.ClearLogo()
+	return _u
+}
+
+// SetVerified sets the "verified" field.
+func (_u *AccountUpdate) SetVerified(v kinds.Verified) *AccountUpdate {
+	_u.mutation.SetVerified(v)
+	return _u
+}
+
+// SetNillableVerified sets the "verified" field if the given value is not nil.
+func (_u *AccountUpdate) SetNillableVerified(v *kinds.Verified) *AccountUpdate {
+	if v != nil {
+		_u.SetVerified(*v)
+	}
+	return _u
+}
+
 // AddCellIDs adds the "cells" edge to the Cell entity by IDs.
 func (_u *AccountUpdate) AddCellIDs(ids ...int64) *AccountUpdate {
 	_u.mutation.AddCellIDs(ids...)
@@ -191,6 +217,15 @@ func (_u *AccountUpdate) sqlSave(ctx context.Context) (_node int, err error) {
 	}
 	if value, ok := _u.mutation.Name(); ok {
 		_spec.SetField(account.FieldName, field.TypeString, value)
+	}
+	if value, ok := _u.mutation.Logo(); ok {
+		_spec.SetField(account.FieldLogo, field.TypeBytes, value)
+	}
+	if _u.mutation.LogoCleared() {
+		_spec.ClearField(account.FieldLogo, field.TypeBytes)
+	}
+	if value, ok := _u.mutation.Verified(); ok {
+		_spec.SetField(account.FieldVerified, field.TypeBool, value)
 	}
 	if _u.mutation.CellsCleared() {
 		edge := &sqlgraph.EdgeSpec{
@@ -343,6 +378,32 @@ func (_u *AccountUpdateOne) SetName(v string) *AccountUpdateOne {
 func (_u *AccountUpdateOne) SetNillableName(v *string) *AccountUpdateOne {
 	if v != nil {
 		_u.SetName(*v)
+	}
+	return _u
+}
+
+// SetLogo sets the "logo" field.
+func (_u *AccountUpdateOne) SetLogo(v []byte) *AccountUpdateOne {
+	_u.mutation.SetLogo(v)
+	return _u
+}
+
+// ClearLogo clears the value of the "logo" field.
+func (_u *AccountUpdateOne) ClearLogo() *AccountUpdateOne {
+	_u.mutation.ClearLogo()
+	return _u
+}
+
+// SetVerified sets the "verified" field.
+func (_u *AccountUpdateOne) SetVerified(v kinds.Verified) *AccountUpdateOne {
+	_u.mutation.SetVerified(v)
+	return _u
+}
+
+// SetNillableVerified sets the "verified" field if the given value is not nil.
+func (_u *AccountUpdateOne) SetNillableVerified(v *kinds.Verified) *AccountUpdateOne {
+	if v != nil {
+		_u.SetVerified(*v)
 	}
 	return _u
 }
@@ -523,6 +584,15 @@ func (_u *AccountUpdateOne) sqlSave(ctx context.Context) (_node *Account, err er
 	}
 	if value, ok := _u.mutation.Name(); ok {
 		_spec.SetField(account.FieldName, field.TypeString, value)
+	}
+	if value, ok := _u.mutation.Logo(); ok {
+		_spec.SetField(account.FieldLogo, field.TypeBytes, value)
+	}
+	if _u.mutation.LogoCleared() {
+		_spec.ClearField(account.FieldLogo, field.TypeBytes)
+	}
+	if value, ok := _u.mutation.Verified(); ok {
+		_spec.SetField(account.FieldVerified, field.TypeBool, value)
 	}
 	if _u.mutation.CellsCleared() {
 		edge := &sqlgraph.EdgeSpec{

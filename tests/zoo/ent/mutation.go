@@ -46,6 +46,8 @@ type AccountMutation struct {
 	typ            string
 	id             *kinds.AccountID
 	name           *string
+	logo           *[]byte
+	verified       *kinds.Verified
 	clearedFields  map[string]struct{}
 	cells          map[int64]struct{}
 	removedcells   map[int64]struct{}
@@ -198,6 +200,91 @@ func (m *AccountMutation) OldName(ctx context.Context) (v string, err error) {
 // ResetName resets all changes to the "name" field.
 func (m *AccountMutation) ResetName() {
 	m.name = nil
+}
+
+// SetLogo sets the "logo" field.
+func (m *AccountMutation) SetLogo(b []byte) {
+	m.logo = &b
+}
+
+// Logo returns the value of the "logo" field in the mutation.
+func (m *AccountMutation) Logo() (r []byte, exists bool) {
+	v := m.logo
+	if v == nil {
+		return
+	}
+	return *v, true
+}
+
+// OldLogo returns the old "logo" field's value of the Account entity.
+// If the Account object wasn't provided to the builder, the object is fetched from the database.
+// An error is returned if the mutation operation is not UpdateOne, or the database query fails.
+func (m *AccountMutation) OldLogo(ctx context.Context) (v *[]byte, err error) {
+	if !m.op.Is(OpUpdateOne) {
+		return v, errors.New("OldLogo is only allowed on UpdateOne operations")
+	}
+	if m.id == nil || m.oldValue == nil {
+		return v, errors.New("OldLogo requires an ID field in the mutation")
+	}
+	oldValue, err := m.oldValue(ctx)
+	if err != nil {
+		return v, fmt.Errorf("querying old value for OldLogo: %w", err)
+	}
+	return oldValue.Logo, nil
+}
+
+// ClearLogo clears the value of the "logo" field.
+func (m *AccountMutation) ClearLogo() {
+	m.logo = nil
+	m.clearedFields[account.FieldLogo] = struct{}{}
+}
+
+// LogoCleared returns if the "logo" field was cleared in this mutation.
+func (m *AccountMutation) LogoCleared() bool {
+	_, ok := m.clearedFields[account.FieldLogo]
+	return ok
+}
+
+// ResetLogo resets all changes to the "logo" field.
+func (m *AccountMutation) ResetLogo() {
+	m.logo = nil
+	delete(m.clearedFields, account.FieldLogo)
+}
+
+// SetVerified sets the "verified" field.
+func (m *AccountMutation) SetVerified(k kinds.Verified) {
+	m.verified = &k
+}
+
+// Verified returns the value of the "verified" field in the mutation.
+func (m *AccountMutation) Verified() (r kinds.Verified, exists bool) {
+	v := m.verified
+	if v == nil {
+		return
+	}
+	return *v, true
+}
+
+// OldVerified returns the old "verified" field's value of the Account entity.
+// If the Account object wasn't provided to the builder, the object is fetched from the database.
+// An error is returned if the mutation operation is not UpdateOne, or the database query fails.
+func (m *AccountMutation) OldVerified(ctx context.Context) (v kinds.Verified, err error) {
+	if !m.op.Is(OpUpdateOne) {
+		return v, errors.New("OldVerified is only allowed on UpdateOne operations")
+	}
+	if m.id == nil || m.oldValue == nil {
+		return v, errors.New("OldVerified requires an ID field in the mutation")
+	}
+	oldValue, err := m.oldValue(ctx)
+	if err != nil {
+		return v, fmt.Errorf("querying old value for OldVerified: %w", err)
+	}
+	return oldValue.Verified, nil
+}
+
+// ResetVerified resets all changes to the "verified" field.
+func (m *AccountMutation) ResetVerified() {
+	m.verified = nil
 }
 
 // AddCellIDs adds the "cells" edge to the Cell entity by ids.
@@ -381,9 +468,15 @@ func (m *AccountMutation) Type() string {
 // order to get all numeric fields that were incremented/decremented, call
 // AddedFields().
 func (m *AccountMutation) Fields() []string {
-	fields := make([]string, 0, 1)
+	fields := make([]string, 0, 3)
 	if m.name != nil {
 		fields = append(fields, account.FieldName)
+	}
+	if m.logo != nil {
+		fields = append(fields, account.FieldLogo)
+	}
+	if m.verified != nil {
+		fields = append(fields, account.FieldVerified)
 	}
 	return fields
 }
@@ -395,6 +488,10 @@ func (m *AccountMutation) Field(name string) (ent.Value, bool) {
 	switch name {
 	case account.FieldName:
 		return m.Name()
+	case account.FieldLogo:
+		return m.Logo()
+	case account.FieldVerified:
+		return m.Verified()
 	}
 	return nil, false
 }
@@ -406,6 +503,10 @@ func (m *AccountMutation) OldField(ctx context.Context, name string) (ent.Value,
 	switch name {
 	case account.FieldName:
 		return m.OldName(ctx)
+	case account.FieldLogo:
+		return m.OldLogo(ctx)
+	case account.FieldVerified:
+		return m.OldVerified(ctx)
 	}
 	return nil, fmt.Errorf("unknown Account field %s", name)
 }
@@ -421,6 +522,20 @@ func (m *AccountMutation) SetField(name string, value ent.Value) error {
 			return fmt.Errorf("unexpected type %T for field %s", value, name)
 		}
 		m.SetName(v)
+		return nil
+	case account.FieldLogo:
+		v, ok := value.([]byte)
+		if !ok {
+			return fmt.Errorf("unexpected type %T for field %s", value, name)
+		}
+		m.SetLogo(v)
+		return nil
+	case account.FieldVerified:
+		v, ok := value.(kinds.Verified)
+		if !ok {
+			return fmt.Errorf("unexpected type %T for field %s", value, name)
+		}
+		m.SetVerified(v)
 		return nil
 	}
 	return fmt.Errorf("unknown Account field %s", name)
@@ -451,7 +566,11 @@ func (m *AccountMutation) AddField(name string, value ent.Value) error {
 // ClearedFields returns all nullable fields that were cleared during this
 // mutation.
 func (m *AccountMutation) ClearedFields() []string {
-	return nil
+	var fields []string
+	if m.FieldCleared(account.FieldLogo) {
+		fields = append(fields, account.FieldLogo)
+	}
+	return fields
 }
 
 // FieldCleared returns a boolean indicating if a field with the given name was
@@ -464,6 +583,11 @@ func (m *AccountMutation) FieldCleared(name string) bool {
 // ClearField clears the value of the field with the given name. It returns an
 // error if the field is not defined in the schema.
 func (m *AccountMutation) ClearField(name string) error {
+	switch name {
+	case account.FieldLogo:
+		m.ClearLogo()
+		return nil
+	}
 	return fmt.Errorf("unknown Account nullable field %s", name)
 }
 
@@ -473,6 +597,12 @@ func (m *AccountMutation) ResetField(name string) error {
 	switch name {
 	case account.FieldName:
 		m.ResetName()
+		return nil
+	case account.FieldLogo:
+		m.ResetLogo()
+		return nil
+	case account.FieldVerified:
+		m.ResetVerified()
 		return nil
 	}
 	return fmt.Errorf("unknown Account field %s", name)
@@ -2028,6 +2158,9 @@ type SampleMutation struct {
 	story         *string
 	tags          *[]string
 	appendtags    []string
+	lane          *string
+	place         *int
+	addplace      *int
 	clearedFields map[string]struct{}
 	done          bool
 	oldValue      func(context.Context) (*Sample, error)
@@ -3037,6 +3170,125 @@ func (m *SampleMutation) ResetTags() {
 	delete(m.clearedFields, sample.FieldTags)
 }
 
+// SetLane sets the "lane" field.
+func (m *SampleMutation) SetLane(s string) {
+	m.lane = &s
+}
+
+// Lane returns the value of the "lane" field in the mutation.
+func (m *SampleMutation) Lane() (r string, exists bool) {
+	v := m.lane
+	if v == nil {
+		return
+	}
+	return *v, true
+}
+
+// OldLane returns the old "lane" field's value of the Sample entity.
+// If the Sample object wasn't provided to the builder, the object is fetched from the database.
+// An error is returned if the mutation operation is not UpdateOne, or the database query fails.
+func (m *SampleMutation) OldLane(ctx context.Context) (v string, err error) {
+	if !m.op.Is(OpUpdateOne) {
+		return v, errors.New("OldLane is only allowed on UpdateOne operations")
+	}
+	if m.id == nil || m.oldValue == nil {
+		return v, errors.New("OldLane requires an ID field in the mutation")
+	}
+	oldValue, err := m.oldValue(ctx)
+	if err != nil {
+		return v, fmt.Errorf("querying old value for OldLane: %w", err)
+	}
+	return oldValue.Lane, nil
+}
+
+// ClearLane clears the value of the "lane" field.
+func (m *SampleMutation) ClearLane() {
+	m.lane = nil
+	m.clearedFields[sample.FieldLane] = struct{}{}
+}
+
+// LaneCleared returns if the "lane" field was cleared in this mutation.
+func (m *SampleMutation) LaneCleared() bool {
+	_, ok := m.clearedFields[sample.FieldLane]
+	return ok
+}
+
+// ResetLane resets all changes to the "lane" field.
+func (m *SampleMutation) ResetLane() {
+	m.lane = nil
+	delete(m.clearedFields, sample.FieldLane)
+}
+
+// SetPlace sets the "place" field.
+func (m *SampleMutation) SetPlace(i int) {
+	m.place = &i
+	m.addplace = nil
+}
+
+// Place returns the value of the "place" field in the mutation.
+func (m *SampleMutation) Place() (r int, exists bool) {
+	v := m.place
+	if v == nil {
+		return
+	}
+	return *v, true
+}
+
+// OldPlace returns the old "place" field's value of the Sample entity.
+// If the Sample object wasn't provided to the builder, the object is fetched from the database.
+// An error is returned if the mutation operation is not UpdateOne, or the database query fails.
+func (m *SampleMutation) OldPlace(ctx context.Context) (v int, err error) {
+	if !m.op.Is(OpUpdateOne) {
+		return v, errors.New("OldPlace is only allowed on UpdateOne operations")
+	}
+	if m.id == nil || m.oldValue == nil {
+		return v, errors.New("OldPlace requires an ID field in the mutation")
+	}
+	oldValue, err := m.oldValue(ctx)
+	if err != nil {
+		return v, fmt.Errorf("querying old value for OldPlace: %w", err)
+	}
+	return oldValue.Place, nil
+}
+
+// AddPlace adds i to the "place" field.
+func (m *SampleMutation) AddPlace(i int) {
+	if m.addplace != nil {
+		*m.addplace += i
+	} else {
+		m.addplace = &i
+	}
+}
+
+// AddedPlace returns the value that was added to the "place" field in this mutation.
+func (m *SampleMutation) AddedPlace() (r int, exists bool) {
+	v := m.addplace
+	if v == nil {
+		return
+	}
+	return *v, true
+}
+
+// ClearPlace clears the value of the "place" field.
+func (m *SampleMutation) ClearPlace() {
+	m.place = nil
+	m.addplace = nil
+	m.clearedFields[sample.FieldPlace] = struct{}{}
+}
+
+// PlaceCleared returns if the "place" field was cleared in this mutation.
+func (m *SampleMutation) PlaceCleared() bool {
+	_, ok := m.clearedFields[sample.FieldPlace]
+	return ok
+}
+
+// ResetPlace resets all changes to the "place" field.
+func (m *SampleMutation) ResetPlace() {
+	m.place = nil
+	m.addplace = nil
+	delete(m.clearedFields, sample.FieldPlace)
+}
+
 // Where appends a list predicates to the SampleMutation builder.
 func (m *SampleMutation) Where(ps ...predicate.Sample) {
 	m.predicates = append(m.predicates, ps...)
@@ -3071,7 +3323,7 @@ func (m *SampleMutation) Type() string {
 // order to get all numeric fields that were incremented/decremented, call
 // AddedFields().
 func (m *SampleMutation) Fields() []string {
-	fields := make([]string, 0, 19)
+	fields := make([]string, 0, 21)
 	if m.owner != nil {
 		fields = append(fields, sample.FieldOwner)
 	}
@@ -3129,6 +3381,12 @@ func (m *SampleMutation) Fields() []string {
 	if m.tags != nil {
 		fields = append(fields, sample.FieldTags)
 	}
+	if m.lane != nil {
+		fields = append(fields, sample.FieldLane)
+	}
+	if m.place != nil {
+		fields = append(fields, sample.FieldPlace)
+	}
 	return fields
 }
 
@@ -3175,6 +3433,10 @@ func (m *SampleMutation) Field(name string) (ent.Value, bool) {
 		return m.Story()
 	case sample.FieldTags:
 		return m.Tags()
+	case sample.FieldLane:
+		return m.Lane()
+	case sample.FieldPlace:
+		return m.Place()
 	}
 	return nil, false
 }
@@ -3222,6 +3484,10 @@ func (m *SampleMutation) OldField(ctx context.Context, name string) (ent.Value, 
 		return m.OldStory(ctx)
 	case sample.FieldTags:
 		return m.OldTags(ctx)
+	case sample.FieldLane:
+		return m.OldLane(ctx)
+	case sample.FieldPlace:
+		return m.OldPlace(ctx)
 	}
 	return nil, fmt.Errorf("unknown Sample field %s", name)
 }
@@ -3364,6 +3630,20 @@ func (m *SampleMutation) SetField(name string, value ent.Value) error {
 		}
 		m.SetTags(v)
 		return nil
+	case sample.FieldLane:
+		v, ok := value.(string)
+		if !ok {
+			return fmt.Errorf("unexpected type %T for field %s", value, name)
+		}
+		m.SetLane(v)
+		return nil
+	case sample.FieldPlace:
+		v, ok := value.(int)
+		if !ok {
+			return fmt.Errorf("unexpected type %T for field %s", value, name)
+		}
+		m.SetPlace(v)
+		return nil
 	}
 	return fmt.Errorf("unknown Sample field %s", name)
 }
@@ -3384,6 +3664,9 @@ func (m *SampleMutation) AddedFields() []string {
 	if m.addcount != nil {
 		fields = append(fields, sample.FieldCount)
 	}
+	if m.addplace != nil {
+		fields = append(fields, sample.FieldPlace)
+	}
 	return fields
 }
 
@@ -3400,6 +3683,8 @@ func (m *SampleMutation) AddedField(name string) (ent.Value, bool) {
 		return m.AddedBig()
 	case sample.FieldCount:
 		return m.AddedCount()
+	case sample.FieldPlace:
+		return m.AddedPlace()
 	}
 	return nil, false
 }
@@ -3437,6 +3722,13 @@ func (m *SampleMutation) AddField(name string, value ent.Value) error {
 		}
 		m.AddCount(v)
 		return nil
+	case sample.FieldPlace:
+		v, ok := value.(int)
+		if !ok {
+			return fmt.Errorf("unexpected type %T for field %s", value, name)
+		}
+		m.AddPlace(v)
+		return nil
 	}
 	return fmt.Errorf("unknown Sample numeric field %s", name)
 }
@@ -3471,6 +3763,12 @@ func (m *SampleMutation) ClearedFields() []string {
 	}
 	if m.FieldCleared(sample.FieldTags) {
 		fields = append(fields, sample.FieldTags)
+	}
+	if m.FieldCleared(sample.FieldLane) {
+		fields = append(fields, sample.FieldLane)
+	}
+	if m.FieldCleared(sample.FieldPlace) {
+		fields = append(fields, sample.FieldPlace)
 	}
 	return fields
 }
@@ -3512,6 +3810,12 @@ func (m *SampleMutation) ClearField(name string) error {
 		return nil
 	case sample.FieldTags:
 		m.ClearTags()
+		return nil
+	case sample.FieldLane:
+		m.ClearLane()
+		return nil
+	case sample.FieldPlace:
+		m.ClearPlace()
 		return nil
 	}
 	return fmt.Errorf("unknown Sample nullable field %s", name)
@@ -3577,6 +3881,12 @@ func (m *SampleMutation) ResetField(name string) error {
 		return nil
 	case sample.FieldTags:
 		m.ResetTags()
+		return nil
+	case sample.FieldLane:
+		m.ResetLane()
+		return nil
+	case sample.FieldPlace:
+		m.ResetPlace()
 		return nil
 	}
 	return fmt.Errorf("unknown Sample field %s", name)

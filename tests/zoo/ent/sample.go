@@ -58,7 +58,11 @@ type Sample struct {
 	// Story holds the value of the "story" field.
 	Story string `json:"story,omitempty"`
 	// Tags holds the value of the "tags" field.
-	Tags         []string `json:"tags,omitempty"`
+	Tags []string `json:"tags,omitempty"`
+	// Lane holds the value of the "lane" field.
+	Lane string `json:"lane,omitempty"`
+	// Place holds the value of the "place" field.
+	Place        int `json:"place,omitempty"`
 	selectValues sql.SelectValues
 }
 
@@ -77,9 +81,9 @@ func (*Sample) scanValues(columns []string) ([]any, error) {
 			values[i] = new(sql.NullBool)
 		case sample.FieldSingle, sample.FieldDouble:
 			values[i] = new(sql.NullFloat64)
-		case sample.FieldID, sample.FieldBig, sample.FieldCount:
+		case sample.FieldID, sample.FieldBig, sample.FieldCount, sample.FieldPlace:
 			values[i] = new(sql.NullInt64)
-		case sample.FieldOwner, sample.FieldCode, sample.FieldState, sample.FieldFolded, sample.FieldExact, sample.FieldStory:
+		case sample.FieldOwner, sample.FieldCode, sample.FieldState, sample.FieldFolded, sample.FieldExact, sample.FieldStory, sample.FieldLane:
 			values[i] = new(sql.NullString)
 		case sample.FieldSecond, sample.FieldMilli, sample.FieldDay:
 			values[i] = new(sql.NullTime)
@@ -229,6 +233,18 @@ func (_m *Sample) assignValues(columns []string, values []any) error {
 					return fmt.Errorf("unmarshal field tags: %w", err)
 				}
 			}
+		case sample.FieldLane:
+			if value, ok := values[i].(*sql.NullString); !ok {
+				return fmt.Errorf("unexpected type %T for field lane", values[i])
+			} else if value.Valid {
+				_m.Lane = value.String
+			}
+		case sample.FieldPlace:
+			if value, ok := values[i].(*sql.NullInt64); !ok {
+				return fmt.Errorf("unexpected type %T for field place", values[i])
+			} else if value.Valid {
+				_m.Place = int(value.Int64)
+			}
 		default:
 			_m.selectValues.Set(columns[i], values[i])
 		}
@@ -335,6 +351,12 @@ func (_m *Sample) String() string {
 	builder.WriteString(", ")
 	builder.WriteString("tags=")
 	builder.WriteString(fmt.Sprintf("%v", _m.Tags))
+	builder.WriteString(", ")
+	builder.WriteString("lane=")
+	builder.WriteString(_m.Lane)
+	builder.WriteString(", ")
+	builder.WriteString("place=")
+	builder.WriteString(fmt.Sprintf("%v", _m.Place))
 	builder.WriteByte(')')
 	return builder.String()
 }

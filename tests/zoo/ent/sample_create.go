@@ -268,6 +268,34 @@ func (_c *SampleCreate) SetTags(v []string) *SampleCreate {
 	return _c
 }
 
+// SetLane sets the "lane" field.
+func (_c *SampleCreate) SetLane(v string) *SampleCreate {
+	_c.mutation.SetLane(v)
+	return _c
+}
+
+// SetNillableLane sets the "lane" field if the given value is not nil.
+func (_c *SampleCreate) SetNillableLane(v *string) *SampleCreate {
+	if v != nil {
+		_c.SetLane(*v)
+	}
+	return _c
+}
+
+// SetPlace sets the "place" field.
+func (_c *SampleCreate) SetPlace(v int) *SampleCreate {
+	_c.mutation.SetPlace(v)
+	return _c
+}
+
+// SetNillablePlace sets the "place" field if the given value is not nil.
+func (_c *SampleCreate) SetNillablePlace(v *int) *SampleCreate {
+	if v != nil {
+		_c.SetPlace(*v)
+	}
+	return _c
+}
+
 // SetID sets the "id" field.
 func (_c *SampleCreate) SetID(v int64) *SampleCreate {
 	_c.mutation.SetID(v)
@@ -404,6 +432,11 @@ func (_c *SampleCreate) check() error {
 	if _, ok := _c.mutation.Story(); !ok {
 		return &ValidationError{Name: "story", err: errors.New(`ent: missing required field "Sample.story"`)}
 	}
+	if v, ok := _c.mutation.Lane(); ok {
+		if err := sample.LaneValidator(v); err != nil {
+			return &ValidationError{Name: "lane", err: fmt.Errorf(`ent: validator failed for field "Sample.lane": %w`, err)}
+		}
+	}
 	return nil
 }
 
@@ -512,6 +545,14 @@ func (_c *SampleCreate) createSpec() (*Sample, *sqlgraph.CreateSpec) {
 	if value, ok := _c.mutation.Tags(); ok {
 		_spec.SetField(sample.FieldTags, field.TypeJSON, value)
 		_node.Tags = value
+	}
+	if value, ok := _c.mutation.Lane(); ok {
+		_spec.SetField(sample.FieldLane, field.TypeString, value)
+		_node.Lane = value
+	}
+	if value, ok := _c.mutation.Place(); ok {
+		_spec.SetField(sample.FieldPlace, field.TypeInt, value)
+		_node.Place = value
 	}
 	return _node, _spec
 }
@@ -856,6 +897,48 @@ func (u *SampleUpsert) UpdateTags() *SampleUpsert {
 // ClearTags clears the value of the "tags" field.
 func (u *SampleUpsert) ClearTags() *SampleUpsert {
 	u.SetNull(sample.FieldTags)
+	return u
+}
+
+// SetLane sets the "lane" field.
+func (u *SampleUpsert) SetLane(v string) *SampleUpsert {
+	u.Set(sample.FieldLane, v)
+	return u
+}
+
+// UpdateLane sets the "lane" field to the value that was provided on create.
+func (u *SampleUpsert) UpdateLane() *SampleUpsert {
+	u.SetExcluded(sample.FieldLane)
+	return u
+}
+
+// ClearLane clears the value of the "lane" field.
+func (u *SampleUpsert) ClearLane() *SampleUpsert {
+	u.SetNull(sample.FieldLane)
+	return u
+}
+
+// SetPlace sets the "place" field.
+func (u *SampleUpsert) SetPlace(v int) *SampleUpsert {
+	u.Set(sample.FieldPlace, v)
+	return u
+}
+
+// UpdatePlace sets the "place" field to the value that was provided on create.
+func (u *SampleUpsert) UpdatePlace() *SampleUpsert {
+	u.SetExcluded(sample.FieldPlace)
+	return u
+}
+
+// AddPlace adds v to the "place" field.
+func (u *SampleUpsert) AddPlace(v int) *SampleUpsert {
+	u.Add(sample.FieldPlace, v)
+	return u
+}
+
+// ClearPlace clears the value of the "place" field.
+func (u *SampleUpsert) ClearPlace() *SampleUpsert {
+	u.SetNull(sample.FieldPlace)
 	return u
 }
 
@@ -1250,6 +1333,55 @@ func (u *SampleUpsertOne) UpdateTags() *SampleUpsertOne {
 func (u *SampleUpsertOne) ClearTags() *SampleUpsertOne {
 	return u.Update(func(s *SampleUpsert) {
 		s.ClearTags()
+	})
+}
+
+// SetLane sets the "lane" field.
+func (u *SampleUpsertOne) SetLane(v string) *SampleUpsertOne {
+	return u.Update(func(s *SampleUpsert) {
+		s.SetLane(v)
+	})
+}
+
+// UpdateLane sets the "lane" field to the value that was provided on create.
+func (u *SampleUpsertOne) UpdateLane() *SampleUpsertOne {
+	return u.Update(func(s *SampleUpsert) {
+		s.UpdateLane()
+	})
+}
+
+// ClearLane clears the value of the "lane" field.
+func (u *SampleUpsertOne) ClearLane() *SampleUpsertOne {
+	return u.Update(func(s *SampleUpsert) {
+		s.ClearLane()
+	})
+}
+
+// SetPlace sets the "place" field.
+func (u *SampleUpsertOne) SetPlace(v int) *SampleUpsertOne {
+	return u.Update(func(s *SampleUpsert) {
+		s.SetPlace(v)
+	})
+}
+
+// AddPlace adds v to the "place" field.
+func (u *SampleUpsertOne) AddPlace(v int) *SampleUpsertOne {
+	return u.Update(func(s *SampleUpsert) {
+		s.AddPlace(v)
+	})
+}
+
+// UpdatePlace sets the "place" field to the value that was provided on create.
+func (u *SampleUpsertOne) UpdatePlace() *SampleUpsertOne {
+	return u.Update(func(s *SampleUpsert) {
+		s.UpdatePlace()
+	})
+}
+
+// ClearPlace clears the value of the "place" field.
+func (u *SampleUpsertOne) ClearPlace() *SampleUpsertOne {
+	return u.Update(func(s *SampleUpsert) {
+		s.ClearPlace()
 	})
 }
 
@@ -1810,6 +1942,55 @@ func (u *SampleUpsertBulk) UpdateTags() *SampleUpsertBulk {
 func (u *SampleUpsertBulk) ClearTags() *SampleUpsertBulk {
 	return u.Update(func(s *SampleUpsert) {
 		s.ClearTags()
+	})
+}
+
+// SetLane sets the "lane" field.
+func (u *SampleUpsertBulk) SetLane(v string) *SampleUpsertBulk {
+	return u.Update(func(s *SampleUpsert) {
+		s.SetLane(v)
+	})
+}
+
+// UpdateLane sets the "lane" field to the value that was provided on create.
+func (u *SampleUpsertBulk) UpdateLane() *SampleUpsertBulk {
+	return u.Update(func(s *SampleUpsert) {
+		s.UpdateLane()
+	})
+}
+
+// ClearLane clears the value of the "lane" field.
+func (u *SampleUpsertBulk) ClearLane() *SampleUpsertBulk {
+	return u.Update(func(s *SampleUpsert) {
+		s.ClearLane()
+	})
+}
+
+// SetPlace sets the "place" field.
+func (u *SampleUpsertBulk) SetPlace(v int) *SampleUpsertBulk {
+	return u.Update(func(s *SampleUpsert) {
+		s.SetPlace(v)
+	})
+}
+
+// AddPlace adds v to the "place" field.
+func (u *SampleUpsertBulk) AddPlace(v int) *SampleUpsertBulk {
+	return u.Update(func(s *SampleUpsert) {
+		s.AddPlace(v)
+	})
+}
+
+// UpdatePlace sets the "place" field to the value that was provided on create.
+func (u *SampleUpsertBulk) UpdatePlace() *SampleUpsertBulk {
+	return u.Update(func(s *SampleUpsert) {
+		s.UpdatePlace()
+	})
+}
+
+// ClearPlace clears the value of the "place" field.
+func (u *SampleUpsertBulk) ClearPlace() *SampleUpsertBulk {
+	return u.Update(func(s *SampleUpsert) {
+		s.ClearPlace()
 	})
 }
 

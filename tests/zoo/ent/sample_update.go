@@ -358,6 +358,53 @@ func (_u *SampleUpdate) ClearTags() *SampleUpdate {
 	return _u
 }
 
+// SetLane sets the "lane" field.
+func (_u *SampleUpdate) SetLane(v string) *SampleUpdate {
+	_u.mutation.SetLane(v)
+	return _u
+}
+
+// SetNillableLane sets the "lane" field if the given value is not nil.
+func (_u *SampleUpdate) SetNillableLane(v *string) *SampleUpdate {
+	if v != nil {
+		_u.SetLane(*v)
+	}
+	return _u
+}
+
+// ClearLane clears the value of the "lane" field.
+func (_u *SampleUpdate) ClearLane() *SampleUpdate {
+	_u.mutation.ClearLane()
+	return _u
+}
+
+// SetPlace sets the "place" field.
+func (_u *SampleUpdate) SetPlace(v int) *SampleUpdate {
+	_u.mutation.ResetPlace()
+	_u.mutation.SetPlace(v)
+	return _u
+}
+
+// SetNillablePlace sets the "place" field if the given value is not nil.
+func (_u *SampleUpdate) SetNillablePlace(v *int) *SampleUpdate {
+	if v != nil {
+		_u.SetPlace(*v)
+	}
+	return _u
+}
+
+// AddPlace adds value to the "place" field.
+func (_u *SampleUpdate) AddPlace(v int) *SampleUpdate {
+	_u.mutation.AddPlace(v)
+	return _u
+}
+
+// ClearPlace clears the value of the "place" field.
+func (_u *SampleUpdate) ClearPlace() *SampleUpdate {
+	_u.mutation.ClearPlace()
+	return _u
+}
+
 // Mutation returns the SampleMutation object of the builder.
 func (_u *SampleUpdate) Mutation() *SampleMutation {
 	return _u.mutation
@@ -410,6 +457,11 @@ func (_u *SampleUpdate) check() error {
 	if v, ok := _u.mutation.Exact(); ok {
 		if err := sample.ExactValidator(v); err != nil {
 			return &ValidationError{Name: "exact", err: fmt.Errorf(`ent: validator failed for field "Sample.exact": %w`, err)}
+		}
+	}
+	if v, ok := _u.mutation.Lane(); ok {
+		if err := sample.LaneValidator(v); err != nil {
+			return &ValidationError{Name: "lane", err: fmt.Errorf(`ent: validator failed for field "Sample.lane": %w`, err)}
 		}
 	}
 	return nil
@@ -530,6 +582,21 @@ func (_u *SampleUpdate) sqlSave(ctx context.Context) (_node int, err error) {
 	}
 	if _u.mutation.TagsCleared() {
 		_spec.ClearField(sample.FieldTags, field.TypeJSON)
+	}
+	if value, ok := _u.mutation.Lane(); ok {
+		_spec.SetField(sample.FieldLane, field.TypeString, value)
+	}
+	if _u.mutation.LaneCleared() {
+		_spec.ClearField(sample.FieldLane, field.TypeString)
+	}
+	if value, ok := _u.mutation.Place(); ok {
+		_spec.SetField(sample.FieldPlace, field.TypeInt, value)
+	}
+	if value, ok := _u.mutation.AddedPlace(); ok {
+		_spec.AddField(sample.FieldPlace, field.TypeInt, value)
+	}
+	if _u.mutation.PlaceCleared() {
+		_spec.ClearField(sample.FieldPlace, field.TypeInt)
 	}
 	_spec.AddModifiers(_u.modifiers...)
 	if _node, err = entgraph.UpdateNodes(ctx, _u.driver, _spec, _u.mutation); err != nil {
@@ -877,6 +944,53 @@ func (_u *SampleUpdateOne) ClearTags() *SampleUpdateOne {
 	return _u
 }
 
+// SetLane sets the "lane" field.
+func (_u *SampleUpdateOne) SetLane(v string) *SampleUpdateOne {
+	_u.mutation.SetLane(v)
+	return _u
+}
+
+// SetNillableLane sets the "lane" field if the given value is not nil.
+func (_u *SampleUpdateOne) SetNillableLane(v *string) *SampleUpdateOne {
+	if v != nil {
+		_u.SetLane(*v)
+	}
+	return _u
+}
+
+// ClearLane clears the value of the "lane" field.
+func (_u *SampleUpdateOne) ClearLane() *SampleUpdateOne {
+	_u.mutation.ClearLane()
+	return _u
+}
+
+// SetPlace sets the "place" field.
+func (_u *SampleUpdateOne) SetPlace(v int) *SampleUpdateOne {
+	_u.mutation.ResetPlace()
+	_u.mutation.SetPlace(v)
+	return _u
+}
+
+// SetNillablePlace sets the "place" field if the given value is not nil.
+func (_u *SampleUpdateOne) SetNillablePlace(v *int) *SampleUpdateOne {
+	if v != nil {
+		_u.SetPlace(*v)
+	}
+	return _u
+}
+
+// AddPlace adds value to the "place" field.
+func (_u *SampleUpdateOne) AddPlace(v int) *SampleUpdateOne {
+	_u.mutation.AddPlace(v)
+	return _u
+}
+
+// ClearPlace clears the value of the "place" field.
+func (_u *SampleUpdateOne) ClearPlace() *SampleUpdateOne {
+	_u.mutation.ClearPlace()
+	return _u
+}
+
 // Mutation returns the SampleMutation object of the builder.
 func (_u *SampleUpdateOne) Mutation() *SampleMutation {
 	return _u.mutation
@@ -942,6 +1056,11 @@ func (_u *SampleUpdateOne) check() error {
 	if v, ok := _u.mutation.Exact(); ok {
 		if err := sample.ExactValidator(v); err != nil {
 			return &ValidationError{Name: "exact", err: fmt.Errorf(`ent: validator failed for field "Sample.exact": %w`, err)}
+		}
+	}
+	if v, ok := _u.mutation.Lane(); ok {
+		if err := sample.LaneValidator(v); err != nil {
+			return &ValidationError{Name: "lane", err: fmt.Errorf(`ent: validator failed for field "Sample.lane": %w`, err)}
 		}
 	}
 	return nil
@@ -1079,6 +1198,21 @@ func (_u *SampleUpdateOne) sqlSave(ctx context.Context) (_node *Sample, err erro
 	}
 	if _u.mutation.TagsCleared() {
 		_spec.ClearField(sample.FieldTags, field.TypeJSON)
+	}
+	if value, ok := _u.mutation.Lane(); ok {
+		_spec.SetField(sample.FieldLane, field.TypeString, value)
+	}
+	if _u.mutation.LaneCleared() {
+		_spec.ClearField(sample.FieldLane, field.TypeString)
+	}
+	if value, ok := _u.mutation.Place(); ok {
+		_spec.SetField(sample.FieldPlace, field.TypeInt, value)
+	}
+	if value, ok := _u.mutation.AddedPlace(); ok {
+		_spec.AddField(sample.FieldPlace, field.TypeInt, value)
+	}
+	if _u.mutation.PlaceCleared() {
+		_spec.ClearField(sample.FieldPlace, field.TypeInt)
 	}
 	_spec.AddModifiers(_u.modifiers...)
 	_node = &Sample{config: _u.config}

@@ -14,6 +14,9 @@ import (
 // AccountID is a named integer.
 type AccountID int64
 
+// Verified is a named bool.
+type Verified bool
+
 // Owner is a named string.
 type Owner string
 

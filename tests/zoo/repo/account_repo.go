@@ -42,11 +42,15 @@ func (r *AccountRepo) Tx(ctx context.Context, id kinds.AccountID, work func(tx *
 
 // AccountFields has the fields of Account for package aggregate.
 var AccountFields = struct {
-	ID   aggregate.Field[ent.Account, kinds.AccountID]
-	Name aggregate.Field[ent.Account, string]
+	ID       aggregate.Field[ent.Account, kinds.AccountID]
+	Name     aggregate.Field[ent.Account, string]
+	Logo     aggregate.Field[ent.Account, []byte]
+	Verified aggregate.Field[ent.Account, kinds.Verified]
 }{
-	ID:   aggregate.NewField[ent.Account, kinds.AccountID]("id"),
-	Name: aggregate.NewField[ent.Account, string]("name"),
+	ID:       aggregate.NewField[ent.Account, kinds.AccountID]("id"),
+	Name:     aggregate.NewField[ent.Account, string]("name"),
+	Logo:     aggregate.NewField[ent.Account, []byte]("logo"),
+	Verified: aggregate.NewField[ent.Account, kinds.Verified]("verified"),
 }
 
 // AccountSort is a declared order of Account rows.
@@ -167,6 +171,21 @@ func (b *AccountCreate) SetNillableName(v *string) *AccountCreate {
 	return b
 }
 
+// SetLogo sets the "logo" field.
+func (b *AccountCreate) SetLogo(v []byte) *AccountCreate { b.builder.SetLogo(v); return b }
+
+// SetVerified sets the "verified" field.
+func (b *AccountCreate) SetVerified(v kinds.Verified) *AccountCreate {
+	b.builder.SetVerified(v)
+	return b
+}
+
+// SetNillableVerified sets the "verified" field if the given value is not nil.
+func (b *AccountCreate) SetNillableVerified(v *kinds.Verified) *AccountCreate {
+	b.builder.SetNillableVerified(v)
+	return b
+}
+
 // SetInviterID sets the "inviter" edge to the Account entity by ID.
 func (b *AccountCreate) SetInviterID(id kinds.AccountID) *AccountCreate {
 	b.builder.SetInviterID(id)
@@ -198,7 +217,9 @@ func (b *AccountCreate) SaveOrGet(ctx context.Context) (row *ent.Account, create
 func (b *AccountCreate) Upsert(ctx context.Context, change func(*AccountUpdate)) (row *ent.Account, created bool, err error) {
 	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.Account) (*ent.Account, error) {
 		update := b.repo.Update(e.ID)
-		change(update)
+		if change != nil {
+			change(update)
+		}
 		return update.Save(ctx)
 	})
 }
@@ -231,6 +252,24 @@ func (b *AccountUpdate) SetName(v string) *AccountUpdate { b.builder.SetName(v);
 // SetNillableName sets the "name" field if the given value is not nil.
 func (b *AccountUpdate) SetNillableName(v *string) *AccountUpdate {
 	b.builder.SetNillableName(v)
+	return b
+}
+
+// SetLogo sets the "logo" field.
+func (b *AccountUpdate) SetLogo(v []byte) *AccountUpdate { b.builder.SetLogo(v); return b }
+
+// ClearLogo clears the value of the "logo" field.
+func (b *AccountUpdate) ClearLogo() *AccountUpdate { b.builder.ClearLogo(); return b }
+
+// SetVerified sets the "verified" field.
+func (b *AccountUpdate) SetVerified(v kinds.Verified) *AccountUpdate {
+	b.builder.SetVerified(v)
+	return b
+}
+
+// SetNillableVerified sets the "verified" field if the given value is not nil.
+func (b *AccountUpdate) SetNillableVerified(v *kinds.Verified) *AccountUpdate {
+	b.builder.SetNillableVerified(v)
 	return b
 }
 
@@ -288,6 +327,24 @@ func (b *AccountUpdateMany) SetName(v string) *AccountUpdateMany { b.builder.Set
 // SetNillableName sets the "name" field if the given value is not nil.
 func (b *AccountUpdateMany) SetNillableName(v *string) *AccountUpdateMany {
 	b.builder.SetNillableName(v)
+	return b
+}
+
+// SetLogo sets the "logo" field.
+func (b *AccountUpdateMany) SetLogo(v []byte) *AccountUpdateMany { b.builder.SetLogo(v); return b }
+
+// ClearLogo clears the value of the "logo" field.
+func (b *AccountUpdateMany) ClearLogo() *AccountUpdateMany { b.builder.ClearLogo(); return b }
+
+// SetVerified sets the "verified" field.
+func (b *AccountUpdateMany) SetVerified(v kinds.Verified) *AccountUpdateMany {
+	b.builder.SetVerified(v)
+	return b
+}
+
+// SetNillableVerified sets the "verified" field if the given value is not nil.
+func (b *AccountUpdateMany) SetNillableVerified(v *kinds.Verified) *AccountUpdateMany {
+	b.builder.SetNillableVerified(v)
 	return b
 }
 

@@ -215,7 +215,9 @@ func (b *CellCreate) SaveOrGet(ctx context.Context) (row *ent.Cell, created bool
 func (b *CellCreate) Upsert(ctx context.Context, change func(*CellUpdate)) (row *ent.Cell, created bool, err error) {
 	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.Cell) (*ent.Cell, error) {
 		update := b.repo.Update(e.Bucket, e.ID)
-		change(update)
+		if change != nil {
+			change(update)
+		}
 		return update.Save(ctx)
 	})
 }

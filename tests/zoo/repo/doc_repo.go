@@ -218,7 +218,9 @@ func (b *DocCreate) SaveOrGet(ctx context.Context) (row *ent.Doc, created bool, 
 func (b *DocCreate) Upsert(ctx context.Context, change func(*DocUpdate)) (row *ent.Doc, created bool, err error) {
 	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.Doc) (*ent.Doc, error) {
 		update := b.repo.Update(e.ID)
-		change(update)
+		if change != nil {
+			change(update)
+		}
 		return update.Save(ctx)
 	})
 }

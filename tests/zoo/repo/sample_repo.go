@@ -65,6 +65,8 @@ var SampleFields = struct {
 	Day     aggregate.Field[ent.Sample, time.Time]
 	Version aggregate.Field[ent.Sample, kinds.Version]
 	Story   aggregate.Field[ent.Sample, string]
+	Lane    aggregate.Field[ent.Sample, string]
+	Place   aggregate.Number[ent.Sample, int, int64]
 }{
 	ID:      aggregate.NewField[ent.Sample, int64]("id"),
 	Owner:   aggregate.NewField[ent.Sample, kinds.Owner]("owner"),
@@ -85,6 +87,8 @@ var SampleFields = struct {
 	Day:     aggregate.NewField[ent.Sample, time.Time]("day"),
 	Version: aggregate.NewField[ent.Sample, kinds.Version]("version"),
 	Story:   aggregate.NewField[ent.Sample, string]("story"),
+	Lane:    aggregate.NewField[ent.Sample, string]("lane"),
+	Place:   aggregate.NewNumber[ent.Sample, int, int64]("place"),
 }
 
 // SampleSort is a declared order of Sample rows.
@@ -358,6 +362,24 @@ func (b *SampleCreate) SetNillableStory(v *string) *SampleCreate {
 // SetTags sets the "tags" field.
 func (b *SampleCreate) SetTags(v []string) *SampleCreate { b.builder.SetTags(v); return b }
 
+// SetLane sets the "lane" field.
+func (b *SampleCreate) SetLane(v string) *SampleCreate { b.builder.SetLane(v); return b }
+
+// SetNillableLane sets the "lane" field if the given value is not nil.
+func (b *SampleCreate) SetNillableLane(v *string) *SampleCreate {
+	b.builder.SetNillableLane(v)
+	return b
+}
+
+// SetPlace sets the "place" field.
+func (b *SampleCreate) SetPlace(v int) *SampleCreate { b.builder.SetPlace(v); return b }
+
+// SetNillablePlace sets the "place" field if the given value is not nil.
+func (b *SampleCreate) SetNillablePlace(v *int) *SampleCreate {
+	b.builder.SetNillablePlace(v)
+	return b
+}
+
 // Save stores the row and returns it.
 func (b *SampleCreate) Save(ctx context.Context) (*ent.Sample, error) { return b.ready().Save(ctx) }
 
@@ -374,7 +396,9 @@ func (b *SampleCreate) SaveOrGet(ctx context.Context) (row *ent.Sample, created 
 func (b *SampleCreate) Upsert(ctx context.Context, change func(*SampleUpdate)) (row *ent.Sample, created bool, err error) {
 	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.Sample) (*ent.Sample, error) {
 		update := b.repo.Update(e.ID)
-		change(update)
+		if change != nil {
+			change(update)
+		}
 		return update.Save(ctx)
 	})
 }
@@ -588,6 +612,33 @@ func (b *SampleUpdate) AppendTags(v []string) *SampleUpdate { b.builder.AppendTa
 
 // ClearTags clears the value of the "tags" field.
 func (b *SampleUpdate) ClearTags() *SampleUpdate { b.builder.ClearTags(); return b }
+
+// SetLane sets the "lane" field.
+func (b *SampleUpdate) SetLane(v string) *SampleUpdate { b.builder.SetLane(v); return b }
+
+// SetNillableLane sets the "lane" field if the given value is not nil.
+func (b *SampleUpdate) SetNillableLane(v *string) *SampleUpdate {
+	b.builder.SetNillableLane(v)
+	return b
+}
+
+// ClearLane clears the value of the "lane" field.
+func (b *SampleUpdate) ClearLane() *SampleUpdate { b.builder.ClearLane(); return b }
+
+// SetPlace sets the "place" field.
+func (b *SampleUpdate) SetPlace(v int) *SampleUpdate { b.builder.SetPlace(v); return b }
+
+// SetNillablePlace sets the "place" field if the given value is not nil.
+func (b *SampleUpdate) SetNillablePlace(v *int) *SampleUpdate {
+	b.builder.SetNillablePlace(v)
+	return b
+}
+
+// AddPlace adds value to the "place" field.
+func (b *SampleUpdate) AddPlace(v int) *SampleUpdate { b.builder.AddPlace(v); return b }
+
+// ClearPlace clears the value of the "place" field.
+func (b *SampleUpdate) ClearPlace() *SampleUpdate { b.builder.ClearPlace(); return b }
 
 // Save changes the row and returns it. With no such row, ent.IsNotFound holds for the error.
 func (b *SampleUpdate) Save(ctx context.Context) (*ent.Sample, error) { return b.ready().Save(ctx) }
@@ -822,6 +873,33 @@ func (b *SampleUpdateMany) AppendTags(v []string) *SampleUpdateMany {
 
 // ClearTags clears the value of the "tags" field.
 func (b *SampleUpdateMany) ClearTags() *SampleUpdateMany { b.builder.ClearTags(); return b }
+
+// SetLane sets the "lane" field.
+func (b *SampleUpdateMany) SetLane(v string) *SampleUpdateMany { b.builder.SetLane(v); return b }
+
+// SetNillableLane sets the "lane" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillableLane(v *string) *SampleUpdateMany {
+	b.builder.SetNillableLane(v)
+	return b
+}
+
+// ClearLane clears the value of the "lane" field.
+func (b *SampleUpdateMany) ClearLane() *SampleUpdateMany { b.builder.ClearLane(); return b }
+
+// SetPlace sets the "place" field.
+func (b *SampleUpdateMany) SetPlace(v int) *SampleUpdateMany { b.builder.SetPlace(v); return b }
+
+// SetNillablePlace sets the "place" field if the given value is not nil.
+func (b *SampleUpdateMany) SetNillablePlace(v *int) *SampleUpdateMany {
+	b.builder.SetNillablePlace(v)
+	return b
+}
+
+// AddPlace adds value to the "place" field.
+func (b *SampleUpdateMany) AddPlace(v int) *SampleUpdateMany { b.builder.AddPlace(v); return b }
+
+// ClearPlace clears the value of the "place" field.
+func (b *SampleUpdateMany) ClearPlace() *SampleUpdateMany { b.builder.ClearPlace(); return b }
 
 // Exec changes the rows in batches, and returns how many it matched, also after a failure.
 func (b *SampleUpdateMany) Exec(ctx context.Context) (int, error) {

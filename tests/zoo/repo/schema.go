@@ -21,11 +21,10 @@ var schemaDescription = &repokit.Schema{
 }
 
 var typeAccount = &repokit.Type{
-	Name:         "Account",
-	Table:        "accounts",
-	ID:           repokit.Column{Field: "id", Name: "id", Kind: "integer"},
-	Key:          repokit.Column{Field: "id", Name: "id", Kind: "integer"},
-	CopiesValues: true,
+	Name:  "Account",
+	Table: "accounts",
+	ID:    repokit.Column{Field: "id", Name: "id", Kind: "integer"},
+	Key:   repokit.Column{Field: "id", Name: "id", Kind: "integer"},
 	Sorts: []repokit.Sort{
 		{Name: "id", Terms: []repokit.Term{{Column: "id", Desc: true}}},
 	},

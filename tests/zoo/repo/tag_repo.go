@@ -163,7 +163,9 @@ func (b *TagCreate) SaveOrGet(ctx context.Context) (row *ent.Tag, created bool, 
 func (b *TagCreate) Upsert(ctx context.Context, change func(*TagUpdate)) (row *ent.Tag, created bool, err error) {
 	return b.repo.view.Upsert(ctx, b.builder.Mutation(), b.Save, func(e *ent.Tag) (*ent.Tag, error) {
 		update := b.repo.Update(e.ID)
-		change(update)
+		if change != nil {
+			change(update)
+		}
 		return update.Save(ctx)
 	})
 }

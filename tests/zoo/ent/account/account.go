@@ -5,6 +5,7 @@ package account
 import (
 	"entgo.io/ent/dialect/sql"
 	"entgo.io/ent/dialect/sql/sqlgraph"
+	"github.com/entshard/entshard/tests/zoo/kinds"
 )
 
 const (
@@ -14,6 +15,10 @@ const (
 	FieldID = "id"
 	// FieldName holds the string denoting the name field in the database.
 	FieldName = "name"
+	// FieldLogo holds the string denoting the logo field in the database.
+	FieldLogo = "logo"
+	// FieldVerified holds the string denoting the verified field in the database.
+	FieldVerified = "verified"
 	// EdgeCells holds the string denoting the cells edge name in mutations.
 	EdgeCells = "cells"
 	// EdgeInviter holds the string denoting the inviter edge name in mutations.
@@ -43,6 +48,8 @@ const (
 var Columns = []string{
 	FieldID,
 	FieldName,
+	FieldLogo,
+	FieldVerified,
 }
 
 // ForeignKeys holds the SQL foreign-keys that are owned by the "accounts"
@@ -69,6 +76,8 @@ func ValidColumn(column string) bool {
 var (
 	// DefaultName holds the default value on creation for the "name" field.
 	DefaultName string
+	// DefaultVerified holds the default value on creation for the "verified" field.
+	DefaultVerified kinds.Verified
 )
 
 // OrderOption defines the ordering options for the Account queries.
@@ -82,6 +91,11 @@ func ByID(opts ...sql.OrderTermOption) OrderOption {
 // ByName orders the results by the name field.
 func ByName(opts ...sql.OrderTermOption) OrderOption {
 	return sql.OrderByField(FieldName, opts...).ToFunc()
+}
+
+// ByVerified orders the results by the verified field.
+func ByVerified(opts ...sql.OrderTermOption) OrderOption {
+	return sql.OrderByField(FieldVerified, opts...).ToFunc()
 }
 
 // ByCellsCount orders the results by cells count.

@@ -13,6 +13,8 @@ var (
 	AccountsColumns = []*schema.Column{
 		{Name: "id", Type: field.TypeInt64, Increment: true},
 		{Name: "name", Type: field.TypeString, Default: ""},
+		{Name: "logo", Type: field.TypeBytes, Nullable: true},
+		{Name: "verified", Type: field.TypeBool, Default: false},
 		{Name: "account_invited", Type: field.TypeInt64, Nullable: true},
 	}
 	// AccountsTable holds the schema information for the "accounts" table.
@@ -23,7 +25,7 @@ var (
 		ForeignKeys: []*schema.ForeignKey{
 			{
 				Symbol:     "accounts_accounts_invited",
-				Columns:    []*schema.Column{AccountsColumns[2]},
+				Columns:    []*schema.Column{AccountsColumns[4]},
 				RefColumns: []*schema.Column{AccountsColumns[0]},
 				OnDelete:   schema.SetNull,
 			},
@@ -154,6 +156,8 @@ var (
 		{Name: "version", Type: field.TypeString, SchemaType: map[string]string{"mysql": "varchar(20)"}},
 		{Name: "story", Type: field.TypeString, Size: 2147483647, Default: ""},
 		{Name: "tags", Type: field.TypeJSON, Nullable: true},
+		{Name: "lane", Type: field.TypeString, Nullable: true, Size: 8, Default: "todo"},
+		{Name: "place", Type: field.TypeInt, Nullable: true},
 	}
 	// SamplesTable holds the schema information for the "samples" table.
 	SamplesTable = &schema.Table{
@@ -165,6 +169,11 @@ var (
 				Name:    "sample_owner_code",
 				Unique:  true,
 				Columns: []*schema.Column{SamplesColumns[1], SamplesColumns[2]},
+			},
+			{
+				Name:    "sample_owner_place_lane_price_single",
+				Unique:  true,
+				Columns: []*schema.Column{SamplesColumns[1], SamplesColumns[21], SamplesColumns[20], SamplesColumns[6], SamplesColumns[7]},
 			},
 			{
 				Name:    "sample_sort_state",

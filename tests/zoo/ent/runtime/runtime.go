@@ -28,6 +28,10 @@ func init() {
 	accountDescName := accountFields[1].Descriptor()
 	// account.DefaultName holds the default value on creation for the name field.
 	account.DefaultName = accountDescName.Default.(string)
+	// accountDescVerified is the schema descriptor for verified field.
+	accountDescVerified := accountFields[3].Descriptor()
+	// account.DefaultVerified holds the default value on creation for the verified field.
+	account.DefaultVerified = kinds.Verified(accountDescVerified.Default.(bool))
 	cellFields := schema.Cell{}.Fields()
 	_ = cellFields
 	// cellDescCreatedAt is the schema descriptor for created_at field.
@@ -121,6 +125,10 @@ func init() {
 	sampleDescStory := sampleFields[18].Descriptor()
 	// sample.DefaultStory holds the default value on creation for the story field.
 	sample.DefaultStory = sampleDescStory.Default.(string)
+	// sampleDescLane is the schema descriptor for lane field.
+	sampleDescLane := sampleFields[20].Descriptor()
+	// sample.LaneValidator is a validator for the "lane" field. It is called by the builders before save.
+	sample.LaneValidator = sampleDescLane.Validators[0].(func(string) error)
 }
 
 const (

@@ -54,6 +54,10 @@ const (
 	FieldStory = "story"
 	// FieldTags holds the string denoting the tags field in the database.
 	FieldTags = "tags"
+	// FieldLane holds the string denoting the lane field in the database.
+	FieldLane = "lane"
+	// FieldPlace holds the string denoting the place field in the database.
+	FieldPlace = "place"
 	// Table holds the table name of the sample in the database.
 	Table = "samples"
 )
@@ -80,6 +84,8 @@ var Columns = []string{
 	FieldVersion,
 	FieldStory,
 	FieldTags,
+	FieldLane,
+	FieldPlace,
 }
 
 // ValidColumn reports if the column name is valid (part of the table columns).
@@ -119,6 +125,8 @@ var (
 	DefaultVersion func() kinds.Version
 	// DefaultStory holds the default value on creation for the "story" field.
 	DefaultStory string
+	// LaneValidator is a validator for the "lane" field. It is called by the builders before save.
+	LaneValidator func(string) error
 )
 
 // State defines the type for the "state" enum field.
@@ -236,4 +244,14 @@ func ByVersion(opts ...sql.OrderTermOption) OrderOption {
 // ByStory orders the results by the story field.
 func ByStory(opts ...sql.OrderTermOption) OrderOption {
 	return sql.OrderByField(FieldStory, opts...).ToFunc()
+}
+
+// ByLane orders the results by the lane field.
+func ByLane(opts ...sql.OrderTermOption) OrderOption {
+	return sql.OrderByField(FieldLane, opts...).ToFunc()
+}
+
+// ByPlace orders the results by the place field.
+func ByPlace(opts ...sql.OrderTermOption) OrderOption {
+	return sql.OrderByField(FieldPlace, opts...).ToFunc()
 }

@@ -143,6 +143,16 @@ func Story(v string) predicate.Sample {
 	return predicate.Sample(sql.FieldEQ(FieldStory, v))
 }
 
+// Lane applies equality check predicate on the "lane" field. It's identical to LaneEQ.
+func Lane(v string) predicate.Sample {
+	return predicate.Sample(sql.FieldEQ(FieldLane, v))
+}
+
+// Place applies equality check predicate on the "place" field. It's identical to PlaceEQ.
+func Place(v int) predicate.Sample {
+	return predicate.Sample(sql.FieldEQ(FieldPlace, v))
+}
+
 // OwnerEQ applies the EQ predicate on the "owner" field.
 func OwnerEQ(v kinds.Owner) predicate.Sample {
 	vc := string(v)
@@ -1045,6 +1055,131 @@ func TagsIsNil() predicate.Sample {
 // TagsNotNil applies the NotNil predicate on the "tags" field.
 func TagsNotNil() predicate.Sample {
 	return predicate.Sample(sql.FieldNotNull(FieldTags))
+}
+
+// LaneEQ applies the EQ predicate on the "lane" field.
+func LaneEQ(v string) predicate.Sample {
+	return predicate.Sample(sql.FieldEQ(FieldLane, v))
+}
+
+// LaneNEQ applies the NEQ predicate on the "lane" field.
+func LaneNEQ(v string) predicate.Sample {
+	return predicate.Sample(sql.FieldNEQ(FieldLane, v))
+}
+
+// LaneIn applies the In predicate on the "lane" field.
+func LaneIn(vs ...string) predicate.Sample {
+	return predicate.Sample(sql.FieldIn(FieldLane, vs...))
+}
+
+// LaneNotIn applies the NotIn predicate on the "lane" field.
+func LaneNotIn(vs ...string) predicate.Sample {
+	return predicate.Sample(sql.FieldNotIn(FieldLane, vs...))
+}
+
+// LaneGT applies the GT predicate on the "lane" field.
+func LaneGT(v string) predicate.Sample {
+	return predicate.Sample(sql.FieldGT(FieldLane, v))
+}
+
+// LaneGTE applies the GTE predicate on the "lane" field.
+func LaneGTE(v string) predicate.Sample {
+	return predicate.Sample(sql.FieldGTE(FieldLane, v))
+}
+
+// LaneLT applies the LT predicate on the "lane" field.
+func LaneLT(v string) predicate.Sample {
+	return predicate.Sample(sql.FieldLT(FieldLane, v))
+}
+
+// LaneLTE applies the LTE predicate on the "lane" field.
+func LaneLTE(v string) predicate.Sample {
+	return predicate.Sample(sql.FieldLTE(FieldLane, v))
+}
+
+// LaneContains applies the Contains predicate on the "lane" field.
+func LaneContains(v string) predicate.Sample {
+	return predicate.Sample(sql.FieldContains(FieldLane, v))
+}
+
+// LaneHasPrefix applies the HasPrefix predicate on the "lane" field.
+func LaneHasPrefix(v string) predicate.Sample {
+	return predicate.Sample(sql.FieldHasPrefix(FieldLane, v))
+}
+
+// LaneHasSuffix applies the HasSuffix predicate on the "lane" field.
+func LaneHasSuffix(v string) predicate.Sample {
+	return predicate.Sample(sql.FieldHasSuffix(FieldLane, v))
+}
+
+// LaneIsNil applies the IsNil predicate on the "lane" field.
+func LaneIsNil() predicate.Sample {
+	return predicate.Sample(sql.FieldIsNull(FieldLane))
+}
+
+// LaneNotNil applies the NotNil predicate on the "lane" field.
+func LaneNotNil() predicate.Sample {
+	return predicate.Sample(sql.FieldNotNull(FieldLane))
+}
+
+// LaneEqualFold applies the EqualFold predicate on the "lane" field.
+func LaneEqualFold(v string) predicate.Sample {
+	return predicate.Sample(sql.FieldEqualFold(FieldLane, v))
+}
+
+// LaneContainsFold applies the ContainsFold predicate on the "lane" field.
+func LaneContainsFold(v string) predicate.Sample {
+	return predicate.Sample(sql.FieldContainsFold(FieldLane, v))
+}
+
+// PlaceEQ applies the EQ predicate on the "place" field.
+func PlaceEQ(v int) predicate.Sample {
+	return predicate.Sample(sql.FieldEQ(FieldPlace, v))
+}
+
+// PlaceNEQ applies the NEQ predicate on the "place" field.
+func PlaceNEQ(v int) predicate.Sample {
+	return predicate.Sample(sql.FieldNEQ(FieldPlace, v))
+}
+
+// PlaceIn applies the In predicate on the "place" field.
+func PlaceIn(vs ...int) predicate.Sample {
+	return predicate.Sample(sql.FieldIn(FieldPlace, vs...))
+}
+
+// PlaceNotIn applies the NotIn predicate on the "place" field.
+func PlaceNotIn(vs ...int) predicate.Sample {
+	return predicate.Sample(sql.FieldNotIn(FieldPlace, vs...))
+}
+
+// PlaceGT applies the GT predicate on the "place" field.
+func PlaceGT(v int) predicate.Sample {
+	return predicate.Sample(sql.FieldGT(FieldPlace, v))
+}
+
+// PlaceGTE applies the GTE predicate on the "place" field.
+func PlaceGTE(v int) predicate.Sample {
+	return predicate.Sample(sql.FieldGTE(FieldPlace, v))
+}
+
+// PlaceLT applies the LT predicate on the "place" field.
+func PlaceLT(v int) predicate.Sample {
+	return predicate.Sample(sql.FieldLT(FieldPlace, v))
+}
+
+// PlaceLTE applies the LTE predicate on the "place" field.
+func PlaceLTE(v int) predicate.Sample {
+	return predicate.Sample(sql.FieldLTE(FieldPlace, v))
+}
+
+// PlaceIsNil applies the IsNil predicate on the "place" field.
+func PlaceIsNil() predicate.Sample {
+	return predicate.Sample(sql.FieldIsNull(FieldPlace))
+}
+
+// PlaceNotNil applies the NotNil predicate on the "place" field.
+func PlaceNotNil() predicate.Sample {
+	return predicate.Sample(sql.FieldNotNull(FieldPlace))
 }
 
 // And groups predicates with the AND operator between them.

@@ -78,11 +78,15 @@ func (Sample) Fields() []ent.Field {
 		field.String("version").GoType(kinds.Version{}).SchemaType(mysql("varchar(20)")).DefaultFunc(func() kinds.Version { return kinds.Version{} }),
 		field.Text("story").Default(""),
 		field.Strings("tags").Optional(),
+		field.String("lane").MaxLen(8).Optional().Annotations(entsql.Default("todo")),
+		field.Int("place").Optional(),
 	}
 }
 
 // Indexes of the Sample.
-func (Sample) Indexes() []ent.Index { return []ent.Index{index.Fields("owner", "code").Unique()} }
+func (Sample) Indexes() []ent.Index {
+	return []ent.Index{index.Fields("owner", "code").Unique(), index.Fields("owner", "place", "lane", "price", "single").Unique()}
+}
 
 // Annotations of the Sample.
 func (Sample) Annotations() []schema.Annotation {
@@ -103,7 +107,12 @@ type Account struct{ ent.Schema }
 
 // Fields of the Account.
 func (Account) Fields() []ent.Field {
-	return []ent.Field{field.Int64("id").GoType(kinds.AccountID(0)), field.String("name").Default("")}
+	return []ent.Field{
+		field.Int64("id").GoType(kinds.AccountID(0)),
+		field.String("name").Default(""),
+		field.Bytes("logo").Optional().Nillable(),
+		field.Bool("verified").GoType(kinds.Verified(false)).Default(false),
+	}
 }
 
 // Edges of the Account.

@@ -128,3 +128,8 @@ func (Aggregate) Fields() []ent.Field {
 func (Aggregate) Annotations() []schema.Annotation {
 	return []schema.Annotation{shard.Key("schema"), shard.GeneID()}
 }
+
+// Iter shares its name with a package too.
+type Iter struct{ ent.Schema }
+
+func (Iter) Fields() []ent.Field { return []ent.Field{field.Enum("kind").Values("a", "b")} }
