@@ -38,55 +38,54 @@ func (c *Conflict) Unwrap() error { return c.Err }
 var errDuplicate = fmt.Errorf("a row with the same unique values exists%w", &sqlgraph.ConstraintError{})
 
 // insertOrConflict runs the insert, and names the row that stops it.
-func (s *Session) insertOrConflict(ctx context.Context, r *routing.Route, spec *sqlgraph.CreateSpec, insert func() error) error {
+func (s *Session) insertOrConflict(ctx context.Context, r *routing.Route, spec *sqlgraph.CreateSpec, insert func() error) (err error) {
+	var suspects [][]routing.Pin
+	for _, columns := range uniqueColumns(s.cluster.schema.Definition(r.Table)) {
+		if pins := pinsFor(r, spec, columns); pins != nil {
+			suspects = append(suspects, pins)
+		}
+	}
 	conflict := &Conflict{Err: errDuplicate, InTx: s.tx != nil, Stands: func(ctx context.Context) (bool, error) {
-		row, err := s.duplicateOf(ctx, r, spec, forUpdate)
+		row, err := s.firstExisting(ctx, r, suspects, forUpdate)
 		return row != nil, err
 	}}
 	if conflict.InTx {
 		// A refused insert keeps a shared lock on the row, so two that then update it would deadlock.
-		row, err := s.duplicateOf(ctx, r, spec, "")
-		if err == nil && row != nil {
-			row, err = s.duplicateOf(ctx, r, spec, forUpdate)
-		}
-		if err != nil {
+		if conflict.Row, err = s.firstExisting(ctx, r, suspects, ""); conflict.Row != nil {
+			return conflict
+		} else if err != nil {
 			return err
 		}
-		if conflict.Row = row; row != nil {
-			return conflict
-		}
 	}
-	refusal := insert()
-	if !sqlgraph.IsUniqueConstraintError(refusal) {
-		return refusal
+	if conflict.Err = insert(); !sqlgraph.IsUniqueConstraintError(conflict.Err) {
+		return conflict.Err
 	}
-	row, err := s.duplicateOf(ctx, r, spec, forUpdate)
-	if err != nil {
+	if len(suspects) == 1 {
+		conflict.Row = suspects[0]
+	} else if conflict.Row, err = s.firstExisting(ctx, r, suspects, forUpdate); err != nil {
 		return err
 	}
-	conflict.Err, conflict.Row = refusal, row
 	return conflict
 }
 
-// duplicateOf returns the pins for a row that shares the spec's key and one of its unique values.
-func (s *Session) duplicateOf(ctx context.Context, r *routing.Route, spec *sqlgraph.CreateSpec, lock string) ([]routing.Pin, error) {
-	for _, columns := range uniqueColumns(s.cluster.schema.Definition(r.Table)) {
-		pins := pinsFor(r, spec, columns)
-		if pins == nil {
-			continue
-		}
+// firstExisting returns the first of the pins that a row meets.
+func (s *Session) firstExisting(ctx context.Context, r *routing.Route, suspects [][]routing.Pin, lock string) ([]routing.Pin, error) {
+	for _, pins := range suspects {
 		reader, err := s.reader(r.Plan(r.Table, nil, pins...), lock)
 		if err != nil {
 			return nil, err
 		}
-		if exists, err := reader.Exist(ctx); exists || err != nil {
-			return pins, err
+		if exists, err := reader.Exist(ctx); err != nil {
+			return nil, err
+		} else if exists {
+			return pins, nil
 		}
 	}
 	return nil, nil
 }
 
-// pinsFor returns nil where a column is NULL, which is never a duplicate, or only the server knows its value.
+// pinsFor picks the row with the spec's key and its values in the columns.
+// It returns nil where a column is NULL, which is never a duplicate, or only the server knows its value.
 func pinsFor(r *routing.Route, spec *sqlgraph.CreateSpec, columns []*schema.Column) (pins []routing.Pin) {
 	if r.Sharded() {
 		pins = append(pins, routing.Pin{Column: r.Key.Name, Values: []any{valueOf(spec, r.Key.Name)}})
