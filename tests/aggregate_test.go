@@ -2,6 +2,7 @@ package tests
 
 import (
 	"database/sql"
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -107,4 +108,16 @@ func TestAggregatesObeyTheRules(t *testing.T) {
 	require.Equal(t, []aggregate.Group[string, int]{{Key: "ann", Value: 36}, {Key: "bob", Value: 12}}, must(aggregate.By(ctx, r.Doc, zoo.DocFields.Author, zoo.DocFields.ID.Count())))
 	_, err := aggregate.Of(t.Context(), r.Doc, zoo.DocFields.Rank.Max())
 	require.ErrorIs(t, err, privacy.Deny)
+}
+
+func TestTooManyDistinctValuesAreRefused(t *testing.T) {
+	testdb.On(t, func(t *testing.T, s testdb.Server) {
+		ctx, cfg := t.Context(), zooConfig(t, s, 1, 2, "Cell")
+		r, db := testdb.Open(t, zoo.Open, cfg), testdb.Connect(t, cfg.Nodes[0])
+		must(db.ExecContext(ctx, "CREATE OR REPLACE TABLE cells_0000 (id bigint, bucket bigint, v bigint) ENGINE=Aria"))
+		must(db.ExecContext(ctx, fmt.Sprintf("INSERT INTO cells_0000 SELECT seq, 0, seq FROM seq_1_to_%d", shardkit.MaxGroups+1)))
+		_, err := aggregate.Of(ctx, r.Cell, zoo.CellFields.V.CountDistinct())
+		require.ErrorIs(t, err, shardkit.ErrInvalidArgument)
+		require.Equal(t, shardkit.MaxGroups+1, must(aggregate.Of(ctx, r.Cell.ByBucket(0), zoo.CellFields.V.CountDistinct())), "one table counts by itself")
+	}, testdb.MariaDB)
 }
