@@ -91,7 +91,7 @@ func (s *Session) writeTarget(st statement) (*routing.Table, error) {
 }
 
 func errNotOneTable(r *routing.Route) error {
-	return fmt.Errorf("%w: this write to %s may reach any table; add a condition on %s, or use UpdateMany or DeleteMany with AllShards", shardkit.ErrCrossShard, r.Name, r.Key.Field)
+	return fmt.Errorf("%w: this write to %s is not confined to one table; add a condition on %s, or use UpdateMany or DeleteMany with AllShards", shardkit.ErrCrossShard, r.Name, r.Key.Field)
 }
 
 // Exec implements dialect.Driver.
