@@ -48,10 +48,10 @@ func (s *Session) BatchCreate(ctx context.Context, batch *sqlgraph.BatchCreateSp
 		}
 	}
 	alignColumns(batch.Nodes)
+	// On MySQL ent overwrites even chosen IDs with those that it takes for auto-increments.
+	ids := createdIDs(batch.Nodes...)
 	if r.Broadcast {
 		return s.write(ctx, r, func(s *Session) ([]any, error) {
-			// On MySQL ent overwrites even chosen IDs with those that it takes for auto-increments.
-			ids := createdIDs(batch.Nodes...)
 			err := s.insert(ctx, batch, batch.Nodes, 0)
 			if ids[0] == nil {
 				ids = createdIDs(batch.Nodes...)
@@ -59,7 +59,6 @@ func (s *Session) BatchCreate(ctx context.Context, batch *sqlgraph.BatchCreateSp
 			return ids, err
 		})
 	}
-	ids := createdIDs(batch.Nodes...)
 	attempt := func(patience time.Duration) (map[*node.Node]node.Outcome, error) {
 		return s.atomically(ctx, nodes, patience > 0, func(ctx context.Context, tx *Session, n *node.Node) error {
 			for _, table := range r.Tables {

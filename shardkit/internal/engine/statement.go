@@ -78,20 +78,25 @@ func (s *Session) writeTarget(st statement) (*routing.Table, error) {
 	}
 	for _, column := range st.text.Assigned() {
 		if r.Columns.Named(column) == r.Columns.Named(r.Key.Name) || r.Columns.Named(column) == r.Columns.Named(r.ID.Name) || column == model.SlotColumn {
-			return nil, fmt.Errorf("%w: this update sets %s.%s; create a new row and delete the old one", shardkit.ErrKeyChange, r.Name, column)
+			return nil, errKeyChange(r, column)
 		}
 	}
 	if st.text.Inserts() && s.aim == nil {
 		return nil, fmt.Errorf("%w: an INSERT into %s written as SQL; use Create", shardkit.ErrUnsupported, r.Table)
 	}
-	if !st.plan.Pinned || st.only() == nil {
-		return nil, errNotOneTable(r)
+	return st.confined()
+}
+
+// confined returns the one table that a write can reach, or refuses a write that could reach more.
+func (st statement) confined() (*routing.Table, error) {
+	if r := st.plan; r.Sharded() && (!r.Pinned || st.only() == nil) {
+		return nil, fmt.Errorf("%w: this write to %s is not confined to one table; add a condition on %s, or use UpdateMany or DeleteMany with AllShards", shardkit.ErrCrossShard, r.Name, r.Key.Field)
 	}
 	return st.only(), nil
 }
 
-func errNotOneTable(r *routing.Route) error {
-	return fmt.Errorf("%w: this write to %s is not confined to one table; add a condition on %s, or use UpdateMany or DeleteMany with AllShards", shardkit.ErrCrossShard, r.Name, r.Key.Field)
+func errKeyChange(r *routing.Route, name string) error {
+	return fmt.Errorf("%w: this update sets %s.%s; create a new row and delete the old one", shardkit.ErrKeyChange, r.Name, name)
 }
 
 // Exec implements dialect.Driver.

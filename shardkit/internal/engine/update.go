@@ -3,14 +3,12 @@ package engine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"entgo.io/ent"
 	entsql "entgo.io/ent/dialect/sql"
 	"entgo.io/ent/dialect/sql/sqlgraph"
 
-	"github.com/entshard/entshard/shardkit"
 	"github.com/entshard/entshard/shardkit/internal/routing"
 )
 
@@ -66,10 +64,12 @@ func (s *Session) updateRow(ctx context.Context, r *routing.Route, spec *sqlgrap
 		return err
 	case len(st.plan.Targets) == 0:
 		return &sqlgraph.NotFoundError{}
-	case r.Sharded() && (!st.plan.Pinned || st.only() == nil):
-		return errNotOneTable(r)
 	}
-	return sqlgraph.UpdateNode(ctx, s.aimedAt(st.only()), spec)
+	table, err := st.confined()
+	if err != nil {
+		return err
+	}
+	return sqlgraph.UpdateNode(ctx, s.aimedAt(table), spec)
 }
 
 // UpdateNodes takes the place of sqlgraph.UpdateNodes.
@@ -131,7 +131,7 @@ func (s *Session) checkUpdate(ctx context.Context, spec *sqlgraph.UpdateSpec, ro
 		changed = others > 0
 	}
 	if changed {
-		return nil, fmt.Errorf("%w: this update sets %s.%s; create a new row and delete the old one", shardkit.ErrKeyChange, r.Name, r.Key.Field)
+		return nil, errKeyChange(r, r.Key.Field)
 	}
 	return r, nil
 }

@@ -173,8 +173,5 @@ func (r *Route) Carries(id any, slot int) bool {
 // Sharded reports whether a logical table is known and sharded.
 func (rs Routes) Sharded(table string) bool { return rs[table] != nil && rs[table].Sharded() }
 
-// Quoted returns the table's quoted name.
-func (t *Table) Quoted() string { return t.quoted }
-
 // Sibling returns the quoted name of a sharded logical table in this table's shard.
 func (t *Table) Sibling(table string) string { return t.all[table].Tables[t.Index].quoted }

@@ -73,9 +73,6 @@ func (b *Builder) Append(other *Builder) *Builder {
 // Reset empties the builder.
 func (b *Builder) Reset() { b.text, b.Args = b.text[:0], b.Args[:0] }
 
-// Len returns the length of the SQL.
-func (b *Builder) Len() int { return len(b.text) }
-
 func (b *Builder) String() string { return string(b.text) }
 
 // Size returns the number of bytes in an argument that is text or bytes, and 0 for any other.
