@@ -17,8 +17,9 @@ const newestFirst = " ORDER BY created_at DESC, id DESC"
 func scanOrder(rows *sql.Rows) (*ent.Order, error) {
 	var o ent.Order
 	var merchant, region sql.NullInt64
-	err := rows.Scan(&o.ID, &o.UserID, &merchant, &region, &o.Amount, &o.Quantity, &o.Status, &o.Note, &o.CreatedAt)
-	o.MerchantID, o.RegionID = merchant.Int64, int(region.Int64)
+	var number sql.NullString
+	err := rows.Scan(&o.ID, &o.UserID, &merchant, &region, &o.Amount, &o.Quantity, &o.Status, &o.Note, &o.CreatedAt, &number)
+	o.MerchantID, o.RegionID, o.OrderNo = merchant.Int64, int(region.Int64), number.String
 	return &o, err
 }
 

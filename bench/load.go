@@ -14,6 +14,7 @@ import (
 
 	"github.com/entshard/entshard/ent"
 	"github.com/entshard/entshard/repo"
+	"github.com/entshard/entshard/shardkit"
 	"github.com/entshard/entshard/shardkit/repokit"
 )
 
@@ -44,13 +45,17 @@ func (s *shop) create(ctx context.Context, n int) ([]int64, error) {
 	return single(len(orders), err)
 }
 
-// insert gives the IDs itself, which spares Vitess its sequences.
-func (s *shop) insert(ctx context.Context, t table, n int) ([]int64, error) {
-	args := make([]any, 0, 5*n)
+// insertion gives the IDs itself, which spares Vitess its sequences.
+func (s *shop) insertion(t table, n int) (query string, args []any) {
+	args = make([]any, 0, 5*n)
 	for range n {
 		args = append(args, 1<<62+time.Now().UnixMilli()<<16+newIDs.Add(1)%(1<<16), newUsers+rand.Int64N(100_000), rand.Int64N(100_000), s.note(), longAgo)
 	}
-	query := "INSERT INTO orders (id, user_id, merchant_id, region_id, amount, note, created_at) VALUES " + strings.Repeat(", (?, ?, 1, 1, ?, ?, ?)", n)[2:]
+	return "INSERT INTO " + t.name + " (id, user_id, merchant_id, region_id, amount, note, created_at) VALUES " + strings.Repeat(", (?, ?, 1, 1, ?, ?, ?)", n)[2:], args
+}
+
+func (s *shop) insert(ctx context.Context, t table, n int) ([]int64, error) {
+	query, args := s.insertion(t, n)
 	result, err := t.db.ExecContext(ctx, query, args...)
 	if err != nil {
 		return nil, err
@@ -63,6 +68,11 @@ func (s *shop) creates(name string, n int) comparison {
 		{"entshard", func(ctx context.Context, _ int) ([]int64, error) { return s.create(ctx, n) }},
 		{"hand-written SQL, one table", func(ctx context.Context, _ int) ([]int64, error) { return s.insert(ctx, s.whole, n) }},
 	}}
+	if n == 1 {
+		c.contenders = append(c.contenders, s.bareCommit())
+	} else {
+		c.contenders = append(c.contenders, s.bareBulk(n))
+	}
 	if s.peer != nil {
 		c.contenders = append(c.contenders, contender{"Vitess", func(ctx context.Context, _ int) ([]int64, error) { return s.insert(ctx, s.peer.oltp, n) }})
 	}
@@ -109,7 +119,7 @@ func (c comparison) throughput(ctx context.Context, budget time.Duration) error 
 	rate := func(i int) float64 { return float64(len(times[i])) / spent[i].Seconds() }
 	for i, who := range c.contenders {
 		slices.Sort(times[i])
-		fmt.Printf("  %-34s %8.0f a second %6.2f×, p99 %8.1f ms\n", who.name, rate(i), rate(0)/rate(i), times[i][len(times[i])*99/100].Seconds()*1000)
+		fmt.Printf("  %-44s %8.0f a second %6.2f×, p99 %8.1f ms\n", who.name, rate(i), rate(0)/rate(i), times[i][len(times[i])*99/100].Seconds()*1000)
 	}
 	return nil
 }
@@ -139,7 +149,7 @@ func mix(byName map[string]comparison) comparison {
 	return c
 }
 
-// rankCost compares creates in two new shops, of which the second has no rank index.
+// rankCost compares creates in three new shops: with the rank index, without it, and with only its triggers.
 func (s *shop) rankCost(ctx context.Context) (c comparison, closeAll func(), err error) {
 	c.name = fmt.Sprintf("Create at %d clients", manyClients)
 	without := *repo.Schema()
@@ -150,7 +160,8 @@ func (s *shop) rankCost(ctx context.Context) (c comparison, closeAll func(), err
 			_ = cluster.Close() // their databases are dropped
 		}
 	}
-	for i, schema := range []*repokit.Schema{repo.Schema(), &without} {
+	var configs []shardkit.Config
+	for i, schema := range []*repokit.Schema{repo.Schema(), &without, &without} {
 		cfg, err := s.configure(ctx, fmt.Sprint("entshard_bench_new_", time.Now().UnixMilli()), s.nodes)
 		if err != nil {
 			return c, closeAll, err
@@ -162,10 +173,14 @@ func (s *shop) rankCost(ctx context.Context) (c comparison, closeAll func(), err
 		if clusters, err = append(clusters, cluster), cluster.Migrate(ctx); err != nil {
 			return c, closeAll, err
 		}
+		configs = append(configs, cfg)
 		client := ent.NewClient(ent.Driver(cluster.Session()))
-		c.contenders = append(c.contenders, contender{[]string{"entshard", "entshard with no rank index"}[i], func(ctx context.Context, _ int) ([]int64, error) {
+		c.contenders = append(c.contenders, contender{[]string{"entshard", "entshard with no rank index", floor + "its triggers, and no folds"}[i], func(ctx context.Context, _ int) ([]int64, error) {
 			return nil, s.newOrder(client).SetCreatedAt(time.Now()).Exec(ctx)
 		}})
 	}
-	return c, closeAll, nil
+	for i, n := range configs[0].Nodes {
+		err = errors.Join(err, s.copyTriggers(ctx, n.Name, configs[2].Nodes[i].Name))
+	}
+	return c, closeAll, err
 }

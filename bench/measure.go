@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -47,6 +48,9 @@ func (c comparison) round(ctx context.Context, number int) (took []time.Duration
 		}
 	}
 	for i, answer := range answers {
+		if strings.HasPrefix(c.contenders[i].name, floor) {
+			continue
+		}
 		if len(answer) == 0 || !slices.Equal(answer, answers[0]) {
 			return nil, fmt.Errorf("%s answered %v, and entshard %v", c.contenders[i].name, answer, answers[0])
 		}
@@ -75,7 +79,7 @@ func (c comparison) measure(ctx context.Context, budget time.Duration) (results 
 	fmt.Printf("%s (%d rounds)\n", c.name, len(times[0]))
 	for i, who := range c.contenders {
 		results = append(results, result{who.name, median(times[i]) * 1000})
-		fmt.Printf("  %-34s %10.3f ms %8.2f×\n", who.name, results[i].milliseconds, results[i].milliseconds/results[0].milliseconds)
+		fmt.Printf("  %-44s %10.3f ms %8.2f×\n", who.name, results[i].milliseconds, results[i].milliseconds/results[0].milliseconds)
 	}
 	return results, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	entsql "entgo.io/ent/dialect/sql"
@@ -120,6 +121,7 @@ func (s *shop) firstPage(v variant) comparison {
 			return ids(rewrite(ctx, s.allTables(), table.from, " WHERE "+v.where, nil, 0, pageSize))
 		}},
 		{"one unsharded table", func(ctx context.Context, input int) ([]int64, error) { return asOne(ctx, s.whole, input) }},
+		s.bareFirstRows(v),
 	}}, asOne)
 }
 
@@ -134,15 +136,20 @@ func (s *shop) pointReads(samples []sample, v variant) []comparison {
 		x := samples[input%len(samples)]
 		return ids(t.orders(ctx, t.from()+" WHERE id = ? AND user_id = ?"+v.and(), x.ID, x.UserID))
 	}
+	byID := func(t table) string { return t.from() + " WHERE id = ?" + v.and() }
+	byUser := func(t table) string {
+		return t.forcing("order_user_id_sort_newest") + " WHERE user_id = ?" + v.and() + newestFirst + " LIMIT " + strconv.Itoa(pageSize)
+	}
 	list := func(ctx context.Context, t table, input int) ([]int64, error) {
-		return ids(t.orders(ctx, t.forcing("order_user_id_sort_newest")+" WHERE user_id = ?"+v.and()+newestFirst+" LIMIT ?", samples[input%len(samples)].UserID, pageSize))
+		return ids(t.orders(ctx, byUser(t), samples[input%len(samples)].UserID))
 	}
 	return []comparison{
 		s.besideVitess(comparison{"Get" + v.name, []contender{
 			on(samples, "entshard", func(ctx context.Context, x sample) ([]int64, error) { return orderID(v.view.Get(ctx, x.ID)) }),
 			on(samples, "hand-written SQL", func(ctx context.Context, x sample) ([]int64, error) {
-				return ids(x.table.orders(ctx, x.table.from()+" WHERE id = ?"+v.and(), x.ID))
+				return ids(x.table.orders(ctx, byID(x.table), x.ID))
 			}),
+			bareRead(samples, byID, func(x sample) int64 { return x.ID }),
 		}}, get),
 		s.besideVitess(comparison{"ListByUser" + v.name, []contender{
 			on(samples, "entshard", func(ctx context.Context, x sample) ([]int64, error) {
@@ -151,6 +158,7 @@ func (s *shop) pointReads(samples []sample, v variant) []comparison {
 			{"hand-written SQL", func(ctx context.Context, input int) ([]int64, error) {
 				return list(ctx, samples[input%len(samples)].table, input)
 			}},
+			bareRead(samples, byUser, func(x sample) int64 { return x.UserID }),
 		}}, list),
 	}
 }
@@ -184,7 +192,7 @@ func (s *shop) adminPage(v variant, offset int) comparison {
 			return pageIDs(view.AdminPage(ctx, offset+input%pageSize, pageSize))
 		}
 	}
-	return s.besideVitess(comparison{fmt.Sprintf("%s%d%s", adminPageAt, offset, v.name), []contender{
+	c := s.besideVitess(comparison{fmt.Sprintf("%s%d%s", adminPageAt, offset, v.name), []contender{
 		{"entshard", by(v.view)},
 		{"entshard, by selection", by(v.view.Where(unranked))},
 		{"rewrite with an index hint", func(ctx context.Context, input int) ([]int64, error) {
@@ -197,6 +205,10 @@ func (s *shop) adminPage(v variant, offset int) comparison {
 	}}, func(ctx context.Context, t table, input int) ([]int64, error) {
 		return ids(t.orders(ctx, t.hinted()+where+newestFirst+" LIMIT ? OFFSET ?", pageSize, offset+input%pageSize))
 	})
+	if v.name == "" {
+		c.contenders = append(c.contenders, s.bareWalk(offset))
+	}
+	return c
 }
 
 // entriesRead prints the server's count of the index entries that a selection reads.

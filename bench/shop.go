@@ -27,7 +27,7 @@ const (
 	regions       = 50
 	// Every tenth order has two items.
 	withItems    = 10
-	orderColumns = "id, user_id, merchant_id, region_id, amount, quantity, status, note, created_at"
+	orderColumns = "id, user_id, merchant_id, region_id, amount, quantity, status, note, created_at, order_no"
 )
 
 // A shop is the same orders twice: sharded, and in one table.

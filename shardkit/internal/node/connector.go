@@ -87,6 +87,10 @@ func (c connector) connect(ctx context.Context) (driver.Conn, error) {
 	} else if _, answered := errors.AsType[*mysql.MySQLError](err); answered {
 		err = nil
 	}
+	if made != nil && err == nil {
+		level, _ := ask(ctx, conn, "SELECT /*!80000 @@transaction_isolation */ /*M! @@tx_isolation */") // it only saves a statement
+		made.repeatable = level == "REPEATABLE-READ"
+	}
 	if proof := c.server.proof.Load(); proof != nil && err == nil {
 		err = proof.Check(ask(ctx, conn, proof.Query))
 	}

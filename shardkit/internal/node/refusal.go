@@ -61,6 +61,9 @@ type sqliteError interface {
 // NoColumn reports whether a statement named a column that is not there.
 func NoColumn(err error) bool { return refused(err, 1054) }
 
+// NoIndex reports whether a statement named an index that is not there, or is invisible.
+func NoIndex(err error) bool { return refused(err, 1176) }
+
 // Interrupted reports whether a statement was ended by KILL QUERY.
 func Interrupted(err error) bool { return refused(err, interrupted) }
 

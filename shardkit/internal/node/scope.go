@@ -124,7 +124,7 @@ func (s *Scope) connect(ctx context.Context, nodes Nodes, opts *sql.TxOptions, p
 	for _, n := range nodes {
 		if outer := s.outer.held(n); outer != nil {
 			if opts == nil || !opts.ReadOnly {
-				s.txs = append(s.txs, &transaction{node: n, tx: outer.tx, used: outer.used, life: outer.life, savepoint: fmt.Sprintf("entshard_%d", s.depth)})
+				s.txs = append(s.txs, &transaction{node: n, tx: outer.tx, used: outer.used, life: outer.life, socket: outer.socket, savepoint: fmt.Sprintf("entshard_%d", s.depth)})
 			}
 			continue
 		}
@@ -150,7 +150,7 @@ func (s *Scope) begin(ctx context.Context, nodes Nodes, opts *sql.TxOptions) err
 		if t.savepoint != "" {
 			_, err = t.tx.ExecContext(ctx, "SAVEPOINT "+t.savepoint)
 		} else {
-			t.tx, err = t.conn.BeginTx(ctx, opts)
+			t.tx, err = t.conn.BeginTx(ctx, t.socket.needed(opts))
 		}
 		return t.node.Fail("begin", t.explain(err))
 	})...)

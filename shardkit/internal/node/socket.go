@@ -23,11 +23,16 @@ type socket struct {
 	server *server
 	// session is nil until the connection is ready.
 	session atomic.Pointer[session]
-	// waiting counts the reads and writes under way, and read says that the latest of them was a read.
+	// waiting counts the reads and writes under way. The latest of them began at since, and read says whether it was a read.
 	waiting atomic.Int32
+	since   atomic.Int64
 	read    atomic.Bool
-	alarm   *time.Timer
+	// The alarm stays armed from one wait to the next, because to set a timer may wake a thread.
+	alarm *time.Timer
+	armed atomic.Bool
 	ending  sync.Once
+	// repeatable says that its transactions are at REPEATABLE READ without being told.
+	repeatable bool
 	// user is the driver's connection over it, once that is ready.
 	user atomic.Value
 }
@@ -51,6 +56,23 @@ func socketOf(conn *sql.Conn) (found *socket) {
 		return nil
 	})
 	return found
+}
+
+// needed leaves out of a transaction's options a level that the session has anyway, which saves a round trip.
+func (c *socket) needed(opts *sql.TxOptions) *sql.TxOptions {
+	if c != nil && c.repeatable && opts != nil && opts.Isolation == sql.LevelRepeatableRead {
+		return &sql.TxOptions{ReadOnly: opts.ReadOnly}
+	}
+	return opts
+}
+
+// watch drops the connection if the context ends before stop is called, and returns the context for the driver. That
+// one never ends: for one that can, the driver and database/sql each wake a goroutine, a fifth of a short read.
+func (c *socket) watch(ctx context.Context) (_ context.Context, stop func() bool) {
+	if c == nil || ctx.Done() == nil || ctx.Err() != nil {
+		return ctx, nil
+	}
+	return context.Background(), context.AfterFunc(ctx, func() { _ = c.Close() }) // its user gets the error
 }
 
 // within runs work that takes no context, and drops the connection if that outlasts the context by the patience.
@@ -88,21 +110,31 @@ func newSocket(s *server, conn net.Conn) *socket {
 }
 
 func (c *socket) worry() {
-	switch alive := c.server.alive(); {
-	case c.waiting.Load() == 0:
-	case alive:
-		c.alarm.Reset(patience)
-	default:
+	if c.armed.Store(false); c.waiting.Load() == 0 {
+		return
+	}
+	switch waited := time.Since(epoch) - time.Duration(c.since.Load()); {
+	case waited < patience:
+		c.arm(patience - waited)
+	case c.server.alive():
+		c.arm(patience)
+	case c.waiting.Load() > 0:
 		_ = c.Conn.Close() // its user gets the error
+	}
+}
+
+func (c *socket) arm(after time.Duration) {
+	if !c.armed.Swap(true) {
+		c.alarm.Reset(after)
 	}
 }
 
 func (c *socket) await(reading bool, transfer func([]byte) (int, error), data []byte) (int, error) {
 	c.read.Store(reading)
+	c.since.Store(int64(time.Since(epoch)))
 	c.waiting.Add(1)
-	c.alarm.Reset(patience)
+	c.arm(patience)
 	n, err := transfer(data)
-	c.alarm.Stop()
 	c.waiting.Add(-1)
 	return n, err
 }

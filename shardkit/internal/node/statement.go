@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -22,20 +23,33 @@ type Statement struct {
 }
 
 // Exec runs a statement that returns no rows.
-func (s *Scope) Exec(ctx context.Context, n *Node, st Statement) (sql.Result, error) {
-	for tries := 1; ; tries++ {
-		// With its connection taken first, a write that only waited for one is not in doubt.
-		run, err := s.start(ctx, n, st, true)
-		if err != nil {
-			return nil, err
-		}
+func (s *Scope) Exec(ctx context.Context, n *Node, st Statement) (result sql.Result, err error) {
+	var r run
+	err = s.send(ctx, n, st, &r, "write", func(bare context.Context) (err error) {
 		// A call whose context has ended sends nothing.
-		run.commits = run.held == nil && ctx.Err() == nil
-		result, err := run.conn.ExecContext(ctx, st.SQL, st.Args...)
-		err = run.finish("write", err)
-		// Nor is anything sent on a bad connection. A pool would try another, or say that the context has ended.
-		if !errors.Is(err, driver.ErrBadConn) || run.held != nil || tries >= 3 && ctx.Err() == nil {
-			return result, err
+		r.commits = r.held == nil && bare.Err() == nil
+		result, err = r.conn.ExecContext(bare, st.SQL, st.Args...)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return result, r.finish("write", nil)
+}
+
+// send starts a run, and finishes it only if the statement fails.
+func (s *Scope) send(ctx context.Context, n *Node, st Statement, r *run, op string, transmit func(context.Context) error) error {
+	for tries := 1; ; tries++ {
+		bare, err := s.start(ctx, n, st, r)
+		if err != nil {
+			return err
+		}
+		if err = transmit(bare); err == nil {
+			return nil
+		}
+		// Nothing is sent on a bad connection. A pool would try another, or say that the context has ended.
+		if err = r.finish(op, err); !errors.Is(err, driver.ErrBadConn) || r.held != nil || tries >= 3 && ctx.Err() == nil {
+			return err
 		}
 	}
 }
@@ -68,20 +82,20 @@ func (s *Scope) Query(ctx context.Context, n *Node, st Statement, scan func(*sql
 
 // Rows runs a statement and leaves its rows to the caller, who closes them.
 func (s *Scope) Rows(ctx context.Context, n *Node, st Statement) (*Rows, error) {
-	run, err := s.start(ctx, n, st, false)
+	rows := new(Rows)
+	r := &rows.run
+	err := s.send(ctx, n, st, r, "query", func(bare context.Context) (err error) {
+		if !st.Prepared {
+			rows.Rows, err = r.conn.QueryContext(bare, st.SQL, st.Args...) //nolint:rowserrcheck // the caller's job
+		} else if r.prepared, err = r.conn.PrepareContext(bare, st.SQL); err == nil {
+			rows.Rows, err = r.prepared.QueryContext(bare, st.Args...) //nolint:rowserrcheck // the caller's job
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	var rows *sql.Rows
-	if !st.Prepared {
-		rows, err = run.conn.QueryContext(ctx, st.SQL, st.Args...) //nolint:rowserrcheck // the caller's job
-	} else if run.prepared, err = run.conn.PrepareContext(ctx, st.SQL); err == nil {
-		rows, err = run.prepared.QueryContext(ctx, st.Args...) //nolint:rowserrcheck // the caller's job
-	}
-	if err != nil {
-		return nil, run.finish("query", err)
-	}
-	return &Rows{Rows: rows, run: run}, nil
+	return rows, nil
 }
 
 // Rows are sql.Rows whose errors name the node.
@@ -92,7 +106,7 @@ type Rows struct {
 }
 
 // Err returns the error that ended the rows, if any.
-func (r *Rows) Err() error { return r.run.node.Fail("query", r.Rows.Err()) }
+func (r *Rows) Err() error { return r.run.node.Fail("query", r.run.explain(r.Rows.Err())) }
 
 // Close closes the rows and frees their connection.
 func (r *Rows) Close() error {
@@ -120,10 +134,14 @@ type run struct {
 	borrowed *sql.Conn
 	report   func(error)
 	commits  bool
+	ctx      context.Context //nolint:containedctx // the statement's
+	// unwatch, unless nil, reports false if the context has ended and cost the run its connection.
+	unwatch func() bool
 }
 
-func (s *Scope) start(ctx context.Context, n *Node, st Statement, borrow bool) (r run, err error) {
-	r = run{node: n, conn: n.DB}
+// start takes the connection, so that a write that only waited for one is not in doubt. It returns the context for the driver.
+func (s *Scope) start(ctx context.Context, n *Node, st Statement, r *run) (_ context.Context, err error) {
+	*r = run{node: n, ctx: ctx, held: s.held(n)}
 	if observe := trace.From[shardkit.Statement](ctx); observe != nil {
 		trace.RoundsOf(ctx).Add(1)
 		began, text, tables, args := time.Now(), st.SQL, st.Tables, st.Args
@@ -131,18 +149,35 @@ func (s *Scope) start(ctx context.Context, n *Node, st Statement, borrow bool) (
 			observe(shardkit.Statement{Node: n.Name, Tables: tables, SQL: text, Args: args, Outcome: shardkit.Outcome{Duration: time.Since(began), Err: err}})
 		}
 	}
-	if held := s.held(n); held != nil {
-		r.conn, r.held = held.tx, held
-	} else if s != nil || borrow {
-		r.borrowed, err = s.borrow(ctx, n)
-		r.conn = r.borrowed
+	var under *socket
+	if r.held != nil {
+		r.conn, under = r.held.tx, r.held.socket
+	} else if r.borrowed, err = s.borrow(ctx, n); err != nil {
+		return nil, r.finish("connect", err)
+	} else {
+		r.conn, under = r.borrowed, socketOf(r.borrowed)
 	}
-	return r, err
+	ctx, r.unwatch = under.watch(ctx)
+	return ctx, nil
 }
 
-func (r run) finish(op string, err error) error {
+// explain replaces the error of a connection that was dropped because the context ended.
+func (r *run) explain(err error) error {
+	if err != nil && r.unwatch != nil && (lost(err) || r.held != nil && errors.Is(err, driver.ErrBadConn)) {
+		return cmp.Or(r.ctx.Err(), err)
+	}
+	return err
+}
+
+func (r *run) finish(op string, err error) error {
 	if r.prepared != nil {
 		_ = r.prepared.Close() // the server sends no answer to this
+	}
+	dropped := r.unwatch != nil && !r.unwatch()
+	if err = r.explain(err); dropped && r.held != nil {
+		err = cmp.Or(err, r.ctx.Err()) // the transaction is lost, even if the statement was not
+	} else if dropped {
+		_ = r.borrowed.Raw(func(any) error { return driver.ErrBadConn }) // keeps it out of the pool
 	}
 	if r.borrowed != nil {
 		_ = r.borrowed.Close() // only returns it to the pool

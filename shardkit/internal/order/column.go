@@ -83,6 +83,11 @@ func (c *Column) SQL() string {
 	return sqltext.Quote(c.Name)
 }
 
+// Long reports whether the column is of a type whose values may have megabytes.
+func (c *Column) Long() bool {
+	return slices.ContainsFunc([]string{"text", "blob", "json"}, func(kind string) bool { return strings.HasSuffix(c.Type, kind) })
+}
+
 // Read returns the expression that gives the column's value without loss.
 func (c *Column) Read() string { return strings.ReplaceAll(cmp.Or(c.read, "%s"), "%s", c.SQL()) }
 

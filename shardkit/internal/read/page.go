@@ -73,6 +73,9 @@ func (r *Reader) At(ctx context.Context, offset, size int) (page Page, err error
 	if len(r.Plan.Targets) == 1 && ix == nil {
 		return r.atInOneTable(ctx, offset, size)
 	}
+	if page, found, err := r.atTheStart(ctx, offset, size); found || err != nil {
+		return page, err
+	}
 	err = r.frozen(ctx, func(r *Reader) (err error) {
 		skipped := 0
 		if ix != nil {
@@ -84,6 +87,20 @@ func (r *Reader) At(ctx context.Context, offset, size int) (page Page, err error
 		return err
 	})
 	return page, err
+}
+
+// atTheStart tries to find a page in one statement per node, which is a snapshot by itself.
+func (r *Reader) atTheStart(ctx context.Context, offset, size int) (page Page, found bool, err error) {
+	stages, end := r.Plan.Stages(r.Sort, order.Gap{}), offset+size
+	if offset > spareRows || len(stages) != 1 || len(stages[0]) < 2 || !r.fitsOneUnion() || !r.fewToSpare(stages[0], end+1) {
+		return Page{}, false, nil
+	}
+	rows, all, err := r.atOnce(ctx, branch{}, stages[0], end+1)
+	if err != nil || len(rows) <= end && !all {
+		return Page{}, false, err
+	}
+	page = Page{Items: rows[min(offset, len(rows)):min(end, len(rows))], HasPrev: offset > 0 && len(rows) > 0, HasNext: len(rows) > end}
+	return r.withCursors(page, order.Position{AtEnd: offset > 0}), true, nil
 }
 
 func (r *Reader) atInOneTable(ctx context.Context, offset, size int) (page Page, err error) {

@@ -17,6 +17,11 @@ const (
 	maxArgs     = 30_000
 )
 
+// fitsOneUnion reports whether a step with no values of its own surely sends each node one statement.
+func (r *Reader) fitsOneUnion() bool {
+	return len(r.Plan.Targets) <= maxBranches && r.Plan.Args() <= maxArgs
+}
+
 // A branch is one table's SELECT within its node's statement.
 type branch struct {
 	target int
@@ -41,6 +46,7 @@ type step struct {
 	// tail follows each branch.
 	tail     string
 	prepared bool
+	unhinted bool
 	// alone, if positive, is the limit from which a branch gets a statement to itself.
 	alone int
 	// newScan is called once per statement. Its result reads a row, of which lead takes the first
@@ -61,17 +67,22 @@ func (r *Reader) run(ctx context.Context, s step) error {
 		byNode[at] = append(byNode[at], i)
 	}
 	return nodes.Each(ctx, func(ctx context.Context, at int, n *node.Node) error {
-		for pending := byNode[at]; len(pending) > 0; {
+		for s, pending := s, byNode[at]; len(pending) > 0; {
 			together := pending
 			if s.branches[pending[0]].limit >= s.alone && s.alone > 0 {
 				together = pending[:1]
 			}
 			statement, taken := r.union(n, s, together)
 			statement.Prepared = s.prepared
-			if err := r.scan(ctx, n, s, statement, pending[:taken], len(together) > 1); err != nil {
+			switch err := r.scan(ctx, n, s, statement, pending[:taken], len(together) > 1); {
+			case err == nil:
+				pending = pending[taken:]
+			case node.NoIndex(err) && !s.unhinted:
+				r.Plan.ForgetHints()
+				s.unhinted = true
+			default:
 				return err
 			}
-			pending = pending[taken:]
 		}
 		return nil
 	})
@@ -105,10 +116,7 @@ func (r *Reader) union(n *node.Node, s step, branches []int) (statement node.Sta
 	b := sqltext.NewBuilder(min(len(branches), maxBranches) * (len(s.list) + 200))
 	if len(branches) == 1 {
 		only := s.branches[branches[0]]
-		if b.Write("SELECT "); only.limit > 0 && !only.keysFirst {
-			b.Write(r.Plan.Hint(r.Plan.Targets[only.target], r.Sort))
-		}
-		r.writeBranch(b, s, only)
+		r.writeBranch(b.Write("SELECT "), s, only)
 		return node.Statement{SQL: b.String(), Args: b.Args, Tables: r.Plan.Targets[only.target].Traced}, 1
 	}
 	one := sqltext.NewBuilder(len(s.list) + 200)
@@ -147,7 +155,11 @@ func (r *Reader) writeBranch(b *sqltext.Builder, s step, branch branch) {
 		b.Write(" FROM ").Ident(r.Plan.Targets[branch.target].Name).Write(" JOIN (SELECT " + id + " AS `entshard_key`")
 		defer func() { b.Write(") AS `page` ON " + id + " = `entshard_key`").Write(r.Sort.OrderBy()) }()
 	}
-	where := r.Plan.WriteFrom(b, r.Plan.Targets[branch.target])
+	target, hint := r.Plan.Targets[branch.target], ""
+	if branch.limit > 0 && !s.unhinted {
+		hint = r.Plan.Hint(target, r.Sort)
+	}
+	where := r.Plan.WriteFrom(b, target, hint)
 	if branch.ids != nil {
 		where.And().In(r.Plan.ID.Name, branch.ids)
 	}

@@ -3,25 +3,27 @@ package routing
 import (
 	"context"
 	"database/sql"
-	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/entshard/entshard/internal/model"
 	"github.com/entshard/entshard/shardkit/internal/node"
 	"github.com/entshard/entshard/shardkit/internal/order"
+	"github.com/entshard/entshard/shardkit/internal/sqltext"
 )
 
-// hints have, for each sort and table, the hint that names the index for the pages of one key.
-type hints map[*order.Sort][]string
+type hints struct {
+	// clauses name, for each sort and table, the index for the pages of one key.
+	clauses map[*order.Sort][]string
+	// unindexed are the columns whose conditions could not lead to a better one.
+	unindexed []string
+}
 
-// Hint returns an optimizer hint for a sorted read of a target, or "". It spares MySQL the weighing of the key's
-// other indexes, a fifth of a short read. A server passes over the name of an index that has gone, but would scan the
-// table for one that has been made invisible.
+// Hint returns the clause that names the index for a sorted read of a target, or "". It spares MySQL the weighing
+// of the key's other indexes, which for a key with thousands of rows is two thirds of a page's time.
 func (p *Plan) Hint(target Target, sort *order.Sort) string {
 	known := p.hints.Load()
-	if known == nil || (*known)[sort] == nil || p.Filters() || len(target.pins) != len(p.Keys) {
+	if known == nil || known.clauses[sort] == nil || len(target.pins) != len(p.Keys) || len(p.spans) != len(p.conditions) {
 		return ""
 	}
 	for i, pin := range target.pins {
@@ -29,38 +31,62 @@ func (p *Plan) Hint(target Target, sort *order.Sort) string {
 			return ""
 		}
 	}
-	return (*known)[sort][target.Index]
+	for _, condition := range p.spans {
+		if !condition.Within(p.Table, known.unindexed, nil) {
+			return ""
+		}
+	}
+	return known.clauses[sort][target.Index]
 }
+
+// ForgetHints is for when one has named an index that has gone.
+func (r *Route) ForgetHints() { r.hints.Store(nil) }
 
 // LearnHints asks the nodes for the names of their indexes, which differ in tables that were adopted or copied.
 func (rs Routes) LearnHints(ctx context.Context) {
-	byNode := map[*node.Node]map[[2]string]string{}
+	byNode := map[*node.Node]map[string][]tableIndex{}
 	for _, r := range rs {
-		if r.Err != nil || len(r.Keys) == 0 {
+		// A cluster of one table gets only ordinary statements.
+		if r.Err != nil || len(r.Keys) == 0 || !r.Weighs() {
 			continue
 		}
-		learned := hints{}
-		for i, sort := range r.sorts {
-			names, shapes := make([]string, len(r.Tables)), r.indexShapes(r.Sorts[i])
-			for _, table := range r.Tables {
-				if byNode[table.Node] == nil {
-					byNode[table.Node] = indexNames(ctx, table.Node)
-				}
-				for _, shape := range shapes {
-					if name := byNode[table.Node][[2]string{table.Name, shape}]; plainName.MatchString(table.Name) && plainName.MatchString(name) {
-						names[table.Index] = fmt.Sprintf("/*+ INDEX(`%s` `%s`) SET_VAR(optimizer_switch='use_invisible_indexes=on') */ ", table.Name, name)
-					}
-				}
+		indexes := make([][]tableIndex, len(r.Tables))
+		for i, table := range r.Tables {
+			if byNode[table.Node] == nil {
+				byNode[table.Node] = indexesOn(ctx, table.Node)
 			}
-			if sort.err == nil {
-				learned[sort.Sort], learned[sort.Reverse()] = names, names
-			}
+			indexes[i] = byNode[table.Node][table.Name]
 		}
-		r.hints.Store(&learned)
+		r.hints.Store(r.hintsFrom(indexes))
 	}
 }
 
-var plainName = regexp.MustCompile(`^\w+$`)
+func (r *Route) hintsFrom(indexes [][]tableIndex) *hints {
+	learned, indexed := &hints{clauses: map[*order.Sort][]string{}}, map[string]bool{}
+	for _, ix := range slices.Concat(indexes...) {
+		for column := range strings.SplitSeq(ix.shape, ",") {
+			indexed[strings.TrimSuffix(column, " DESC")] = true
+		}
+	}
+	for _, c := range r.Columns {
+		if !indexed[c.Name] {
+			learned.unindexed = append(learned.unindexed, c.Name)
+		}
+	}
+	for i, sort := range r.sorts {
+		if sort.err != nil {
+			continue
+		}
+		clauses, shapes := make([]string, len(r.Tables)), r.indexShapes(r.Sorts[i])
+		for table, own := range indexes {
+			if at := slices.IndexFunc(own, func(ix tableIndex) bool { return slices.Contains(shapes, ix.shape) }); at >= 0 {
+				clauses[table] = " FORCE INDEX (" + sqltext.Quote(own[at].name) + ")"
+			}
+		}
+		learned.clauses[sort.Sort], learned.clauses[sort.Reverse()] = clauses, clauses
+	}
+	return learned
+}
 
 // indexShapes returns the column lists that the generator's index for a key's pages can have.
 func (r *Route) indexShapes(sort model.Sort) []string {
@@ -77,17 +103,21 @@ func (r *Route) indexShapes(sort model.Sort) []string {
 	return []string{shape, shape + "," + model.SlotColumn}
 }
 
-// indexNames returns the name for each table and column list. A node that does not tell goes without hints.
-func indexNames(ctx context.Context, n *node.Node) map[[2]string]string {
-	const query = `SELECT table_name, GROUP_CONCAT(column_name, IF(collation = 'D', ' DESC', '') ORDER BY seq_in_index), index_name
-		FROM information_schema.statistics WHERE table_schema = DATABASE() AND VERSION() NOT LIKE '%MariaDB%' AND column_name IS NOT NULL
-		/*!80000 AND is_visible = 'YES' */ GROUP BY table_name, index_name`
-	names := map[[2]string]string{}
+// A tableIndex has its column list as its shape.
+type tableIndex struct{ name, shape string }
+
+// indexesOn returns the indexes of each table. A node that does not tell goes without hints.
+func indexesOn(ctx context.Context, n *node.Node) map[string][]tableIndex {
+	const query = `SELECT table_name, index_name, GROUP_CONCAT(COALESCE(column_name, '()'), IF(collation = 'D', ' DESC', '') ORDER BY seq_in_index)
+		FROM information_schema.statistics WHERE table_schema = DATABASE() /*!80000 AND is_visible = 'YES' */ /*M!100600 AND ignored = 'NO' */
+		GROUP BY table_name, index_name`
+	indexes := map[string][]tableIndex{}
 	_ = node.Pools.Query(ctx, n, node.Statement{SQL: query}, func(rows *sql.Rows) error {
-		var table, shape, name string
-		err := rows.Scan(&table, &shape, &name)
-		names[[2]string{table, shape}] = name
+		var table string
+		var ix tableIndex
+		err := rows.Scan(&table, &ix.name, &ix.shape)
+		indexes[table] = append(indexes[table], ix)
 		return err
 	})
-	return names
+	return indexes
 }

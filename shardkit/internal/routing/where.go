@@ -18,12 +18,12 @@ func (w *Where) And() *sqltext.Builder {
 	return w.b
 }
 
-// WriteFrom writes FROM and the filter for one target. More conditions may follow.
-func (p *Plan) WriteFrom(b *sqltext.Builder, target Target) Where {
-	if b.Write(" FROM ").Write(target.quoted); p.byID {
-		b.Write(" FORCE INDEX (PRIMARY)")
+// WriteFrom writes FROM, any Hint and the filter for one target. More conditions may follow.
+func (p *Plan) WriteFrom(b *sqltext.Builder, target Target, hint string) Where {
+	if p.byID {
+		hint = " FORCE INDEX (PRIMARY)"
 	}
-	if p.copies {
+	if b.Write(" FROM ").Write(target.quoted).Write(hint); p.copies {
 		return p.writeFilter(Where{b, " WHERE "}, target, func(string) string { return target.quoted })
 	}
 	return p.writeFilter(Where{b, " WHERE "}, target, target.Sibling)
@@ -47,4 +47,17 @@ func (p *Plan) writeFilter(where Where, target Target, tableName func(string) st
 		}
 	}
 	return where
+}
+
+// Args returns the number of values that the filters of all targets bind.
+func (p *Plan) Args() (n int) {
+	for _, target := range p.Targets {
+		for _, pin := range target.pins {
+			n += len(pin.Values)
+		}
+	}
+	for _, condition := range p.conditions {
+		n += condition.Args() * len(p.Targets)
+	}
+	return n
 }

@@ -107,3 +107,6 @@ func (s Span) Template(isTable func(name string) bool) Template {
 	t.texts = append(t.texts, s.sql[at:s.tokens[len(s.tokens)-1].end])
 	return t
 }
+
+// Args returns the number of values that it binds.
+func (t Template) Args() int { return len(t.args) }
