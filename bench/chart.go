@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
@@ -18,6 +19,9 @@ func drawChart(file string, results map[string][]result) error {
 	p.Legend.Top, p.Legend.Left = true, true
 	var lines []any
 	for i, who := range results[fmt.Sprint(adminPageAt, offsets[0])] {
+		if strings.HasPrefix(who.contender, floor) {
+			continue
+		}
 		var points plotter.XYs
 		for _, offset := range offsets {
 			if measured := results[fmt.Sprint(adminPageAt, offset)]; measured != nil {

@@ -44,18 +44,18 @@ func bare(ctx context.Context, db *sql.DB, query string, args ...any) error {
 	return rows.Err()
 }
 
-func bareRead(samples []sample, query func(table) string, arg func(sample) int64) contender {
+func (s *shop) bareRead(samples []sample, query func(table) string, arg func(sample) int64) contender {
 	return on(samples, floor+"prepared, and the rows unread", func(ctx context.Context, x sample) ([]int64, error) {
-		return nil, bare(ctx, x.table.db, query(x.table), arg(x))
+		return nil, bare(ctx, s.ownPools[x.table.db], query(x.table), arg(x))
 	})
 }
 
-// byNode returns each database's tables.
+// byNode returns the tables of each of the floors' pools.
 func (s *shop) byNode() map[*sql.DB][]table {
 	nodes := map[*sql.DB][]table{}
 	for _, name := range slices.Sorted(maps.Keys(s.tables)) {
 		t := s.tables[name]
-		nodes[t.db] = append(nodes[t.db], t)
+		nodes[s.ownPools[t.db]] = append(nodes[s.ownPools[t.db]], t)
 	}
 	return nodes
 }
@@ -98,10 +98,10 @@ func (s *shop) bareCommit() contender {
 	var create sync.Once
 	return contender{floor + "a commit", func(ctx context.Context, _ int) (_ []int64, err error) {
 		create.Do(func() {
-			_, err = s.whole.db.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS commits (id BIGINT AUTO_INCREMENT PRIMARY KEY)")
+			_, err = s.ownPools[s.whole.db].ExecContext(ctx, "CREATE TABLE IF NOT EXISTS commits (id BIGINT AUTO_INCREMENT PRIMARY KEY)")
 		})
 		if err == nil {
-			_, err = s.whole.db.ExecContext(context.WithoutCancel(ctx), "INSERT INTO commits () VALUES ()")
+			_, err = s.ownPools[s.whole.db].ExecContext(context.WithoutCancel(ctx), "INSERT INTO commits () VALUES ()")
 		}
 		return nil, err
 	}}

@@ -92,12 +92,16 @@ func (s *shop) forgetNewOrders(ctx context.Context) (err error) {
 	return err
 }
 
-// throughput gives each contender the machine in turn, four times, with many clients.
+// throughput gives each contender the machine in turn, in random order, with many clients.
 func (c comparison) throughput(ctx context.Context, budget time.Duration) error {
-	const turns = 4
+	const rounds = 12
+	var turns []int
+	for range rounds {
+		turns = append(turns, rand.Perm(len(c.contenders))...)
+	}
 	times, spent := make([][]time.Duration, len(c.contenders)), make([]time.Duration, len(c.contenders))
-	for turn := range turns * len(c.contenders) {
-		i, began, own := turn%len(c.contenders), time.Now(), make([][]time.Duration, manyClients)
+	for _, i := range turns {
+		began, own := time.Now(), make([][]time.Duration, manyClients)
 		var clients errgroup.Group
 		for client := range own {
 			clients.Go(func() (err error) {

@@ -149,7 +149,7 @@ func (s *shop) pointReads(samples []sample, v variant) []comparison {
 			on(samples, "hand-written SQL", func(ctx context.Context, x sample) ([]int64, error) {
 				return ids(x.table.orders(ctx, byID(x.table), x.ID))
 			}),
-			bareRead(samples, byID, func(x sample) int64 { return x.ID }),
+			s.bareRead(samples, byID, func(x sample) int64 { return x.ID }),
 		}}, get),
 		s.besideVitess(comparison{"ListByUser" + v.name, []contender{
 			on(samples, "entshard", func(ctx context.Context, x sample) ([]int64, error) {
@@ -158,7 +158,7 @@ func (s *shop) pointReads(samples []sample, v variant) []comparison {
 			{"hand-written SQL", func(ctx context.Context, input int) ([]int64, error) {
 				return list(ctx, samples[input%len(samples)].table, input)
 			}},
-			bareRead(samples, byUser, func(x sample) int64 { return x.UserID }),
+			s.bareRead(samples, byUser, func(x sample) int64 { return x.UserID }),
 		}}, list),
 	}
 }

@@ -47,6 +47,8 @@ type shop struct {
 	server    *mysql.Config
 	admin     *sql.DB
 	databases map[string]*sql.DB
+	// ownPools has a second pool for each, for the floors. Two contenders on one connection would keep it warm for each other.
+	ownPools map[*sql.DB]*sql.DB
 }
 
 // A table is a place for hand-written SQL.
@@ -62,7 +64,7 @@ func openShop(ctx context.Context, o options) (_ *shop, err error) {
 	}
 	// Hand-written SQL gets the settings that suit it best.
 	server.ParseTime, server.InterpolateParams, server.ClientFoundRows = true, true, true
-	s := &shop{options: o, server: server, tables: map[string]table{}, databases: map[string]*sql.DB{}}
+	s := &shop{options: o, server: server, tables: map[string]table{}, databases: map[string]*sql.DB{}, ownPools: map[*sql.DB]*sql.DB{}}
 	if s.admin, err = sql.Open("mysql", server.FormatDSN()); err != nil {
 		return nil, err
 	}
@@ -123,10 +125,13 @@ func (s *shop) configure(ctx context.Context, prefix string, nodes int) (cfg sha
 		if _, err := s.admin.ExecContext(ctx, "CREATE DATABASE IF NOT EXISTS "+server.DBName); err != nil {
 			return cfg, err
 		}
-		if s.databases[server.DBName], err = sql.Open("mysql", server.FormatDSN()); err != nil {
+		connector, err := mysql.NewConnector(server)
+		if err != nil {
 			return cfg, err
 		}
-		s.databases[server.DBName].SetMaxIdleConns(s.options.tables)
+		db := sql.OpenDB(connector)
+		db.SetMaxIdleConns(s.options.tables)
+		s.databases[server.DBName], s.ownPools[db] = db, sql.OpenDB(connector)
 		cfg.Nodes = append(cfg.Nodes, shardkit.NodeConfig{Name: server.DBName, DSN: server.FormatDSN()})
 	}
 	return cfg, nil

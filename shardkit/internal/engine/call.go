@@ -177,10 +177,11 @@ func (s *Session) QueryNodes(ctx context.Context, spec *sqlgraph.QuerySpec) erro
 		spec.Node.AddColumnOnce(r.Key().Name)
 	}
 	var rows []read.Row
+	assigned := func() {}
 	own := func(ctx context.Context, s *Session) error { return sqlgraph.QueryNodes(ctx, s, spec) }
 	err := s.serve(ctx, spec, "Query", own, func(ctx context.Context, call *Call, r *read.Reader) (_ int, err error) {
 		r.Columns, r.NewValues = spec.Node.Columns, func() ([]any, error) { return spec.ScanValues(spec.Node.Columns) }
-		if call.Read != nil {
+		if assigned = r.Recycle(); call.Read != nil {
 			rows, err = call.Read(ctx, r, spec)
 		} else if rows, err = r.All(ctx); spec.Limit > 0 {
 			rows = rows[:min(spec.Limit, len(rows))]
@@ -190,6 +191,7 @@ func (s *Session) QueryNodes(ctx context.Context, spec *sqlgraph.QuerySpec) erro
 	for i := 0; i < len(rows) && err == nil; i++ {
 		err = spec.Assign(spec.Node.Columns, rows[i].Values)
 	}
+	assigned()
 	return err
 }
 

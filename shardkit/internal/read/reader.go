@@ -34,6 +34,7 @@ type Reader struct {
 	Ranks Ranks
 	// floors has, for each target, the key up to which its rows have been skipped.
 	floors []order.Key
+	spares *spares
 }
 
 // Ranks answers from a rank index, in the reader's snapshot, unless that is unfit just now.
@@ -98,7 +99,7 @@ func (r *Reader) rows(ctx context.Context, branches []branch, whole bool) ([][]R
 		return func(rows *sql.Rows, lead any, which func() int) (err error) {
 			var row Row
 			if whole {
-				if row.Values, err = r.NewValues(); err != nil {
+				if row.Values, err = r.values(); err != nil {
 					return err
 				}
 			}

@@ -122,6 +122,7 @@ func (s *Stream) refill(ctx context.Context, r *Reader, lanes []*lane) error {
 		}
 	}
 	recycling, spare := *r, atomic.Int64{}
+	recycling.spares = nil // these rows outlast the call
 	spare.Store(int64(len(s.spent)))
 	recycling.NewValues = func() ([]any, error) {
 		if i := spare.Add(-1); i >= 0 {

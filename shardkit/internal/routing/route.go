@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -50,6 +51,8 @@ type Route struct {
 	Dependents []*Route
 	// IDs is the layout of the IDs.
 	IDs idgen.Layout
+	// Spares is for package read.
+	Spares sync.Pool
 
 	built        time.Time
 	weighs       bool
