@@ -151,7 +151,10 @@ func TestAPageRefillsWhenRowsChangeBetweenItsStatements(t *testing.T) {
 				must(set(3).SetAmount(0).Save(t.Context()))
 			})
 		})
-		page := must(r.Order.Where(order.StatusEQ(order.StatusNew)).SortBy(repo.OrderSortLargest).SeekPage(ctx, "", 5))
+		// The cursor of a page of one has no pace, so the next is found by its keys.
+		view := r.Order.Where(order.StatusEQ(order.StatusNew)).SortBy(repo.OrderSortLargest)
+		must(r.Order.Create(0).SetAmount(100).Save(t.Context()))
+		page := must(view.SeekPage(ctx, must(view.SeekPage(t.Context(), "", 1)).Next, 5))
 		require.Equal(t, orderIDs([]*ent.Order{orders[0], orders[4], orders[5], orders[6], orders[7]}), orderIDs(page.Items))
 	})
 }

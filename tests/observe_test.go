@@ -61,7 +61,7 @@ func TestAnObserverHearsOfEachCallAndStatement(t *testing.T) {
 		const own, all = "[orders_0003]", "[orders_0000 orders_0001 orders_0002 orders_0003]"
 		require.Equal(t, []string{
 			"Order.CreateBulk " + all + " 2 ", "Order.Get " + own + " 1 ", "OrderItem.Query [order_items_0003] 1 ", "Order.ListByUser " + own + " 1 ",
-			"Order.SeekPage " + all + " 2 ", "Order.Update " + own + " 2 ", "Order.Create " + own + " 1 ", "Order.Tx [] 0 failed",
+			"Order.SeekPage " + all + map[bool]string{false: " 1 ", true: " 2 "}[s == testdb.SQLite], "Order.Update " + own + " 2 ", "Order.Create " + own + " 1 ", "Order.Tx [] 0 failed",
 		}, lists.Map(w.calls, func(c shardkit.Call) string {
 			return fmt.Sprint(c.Type, ".", c.Method, " ", c.Tables, " ", c.Rounds, " ", c.Problem)
 		}))

@@ -2,8 +2,10 @@ package tests
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,20 +27,23 @@ func eventually(t *testing.T, condition func() bool) {
 	require.Eventually(t, condition, 30*time.Second, 20*time.Millisecond)
 }
 
+// endless would run for hours and send nothing. SLEEP would notice a closed connection by itself.
+func endless(s *entsql.Selector) {
+	s.Where(entsql.ExprP("BENCHMARK(200000000, SHA2(" + s.C(order.FieldAmount) + ", 256)) = 0"))
+}
+
+func endlessStatements(t *testing.T, db *sql.DB, database string) int {
+	return column[int](t, db, "SELECT COUNT(*) FROM information_schema.processlist WHERE db = "+database+" AND info LIKE '%BENCHMARK(%' AND id <> CONNECTION_ID()")[0]
+}
+
 func TestC4ACancelledPageEndsOnTheServer(t *testing.T) {
 	t.Parallel()
 	testdb.On(t, func(t *testing.T, s testdb.Server) {
 		cfg := s.Config(t, 2, 2)
 		r := testdb.Open(t, repo.Open, cfg)
 		seedOrders(t, r, 2000)
-		// Left alone, it would run for hours and send nothing. SLEEP would notice the closed connection by itself.
-		endless := func(s *entsql.Selector) {
-			s.Where(entsql.ExprP("BENCHMARK(200000000, SHA2(" + s.C(order.FieldAmount) + ", 256)) = 0"))
-		}
 		db := testdb.Connect(t, cfg.Nodes[1])
-		running := func() int {
-			return column[int](t, db, "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE '%BENCHMARK(%' AND id <> CONNECTION_ID()")[0]
-		}
+		running := func() int { return endlessStatements(t, db, "DATABASE()") }
 		ctx, cancel := context.WithCancel(t.Context())
 		var page errgroup.Group
 		page.Go(func() error {
@@ -262,6 +267,69 @@ func TestADeadlineIsNoOutageAndHidesNoWrite(t *testing.T) {
 		require.NotEmpty(t, denied)
 		require.Empty(t, lists.Collect(r.Merchant.Where(merchant.NameIn(denied...)).All(t.Context())))
 	}, testdb.MySQL, testdb.SQLite)
+}
+
+func TestADeadlineCostsOnlyItsOwnCall(t *testing.T) {
+	t.Parallel()
+	testdb.On(t, func(t *testing.T, s testdb.Server) {
+		cfg := s.Config(t, 2, 4)
+		cfg.Nodes[0].MaxConns, cfg.Nodes[1].MaxConns = 1, 1
+		r := testdb.Open(t, repo.Open, cfg)
+		want, cut, stored := orderIDs(seedOrders(t, r, 100)), 0, 0
+		for i := range 300 {
+			brief := func() context.Context {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(5*i)*time.Microsecond)
+				t.Cleanup(cancel)
+				return ctx
+			}
+			if page, err := r.Order.SeekPage(brief(), "", 20); err != nil {
+				require.ErrorIs(t, err, context.DeadlineExceeded)
+				cut++
+			} else {
+				require.Equal(t, want[:20], orderIDs(page.Items))
+			}
+			require.Equal(t, want[:20], orderIDs(must(r.Order.SeekPage(t.Context(), "", 20)).Items))
+
+			// A transaction that goes on after a failed statement must not commit it.
+			var inner error
+			if r.Order.Tx(t.Context(), 77, func(tx *repo.Tx) error {
+				inner = tx.Order.Create(77).SetAmount(1).SetCreatedAt(noon.AddDate(-1, 0, 0)).Exec(brief())
+				return nil
+			}) == nil && inner == nil {
+				stored++
+			}
+		}
+		require.Positive(t, cut)
+		require.Equal(t, stored, must(r.Order.ByUser(77).Count(t.Context())))
+	}, testdb.MySQL)
+}
+
+func TestAServerThatIsFullOrReadOnly(t *testing.T) {
+	t.Parallel()
+	server := testdb.StartMySQL(t, 1)[0]
+	server.Exec("CREATE DATABASE shop", "CREATE USER app", "GRANT ALL ON shop.* TO app", "SET GLOBAL log_bin_trust_function_creators = ON")
+	r := testdb.Open(t, repo.Open, shardkit.Config{Tables: 2, Nodes: []shardkit.NodeConfig{{Name: "db0", DSN: strings.Replace(server.DSN("shop"), "root", "app", 1)}}})
+	seedOrders(t, r, 2000)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	var page errgroup.Group
+	page.Go(func() error {
+		_, err := r.Order.Where(endless).Count(ctx)
+		return err
+	})
+	eventually(t, func() bool { return endlessStatements(t, server.Admin, "'shop'") == 1 })
+	server.Exec("SET GLOBAL max_connections = 1")
+	cancel()
+	require.ErrorIs(t, page.Wait(), context.Canceled)
+	eventually(t, func() bool { return endlessStatements(t, server.Admin, "'shop'") == 0 })
+
+	server.Exec("SET GLOBAL max_connections = 100", "SET GLOBAL read_only = ON")
+	err := r.Order.Create(1).SetAmount(1).Exec(t.Context())
+	require.ErrorIs(t, err, shardkit.ErrUnavailable)
+	require.True(t, shardkit.SafeToRetry(err))
+	require.Equal(t, 2000, must(r.Order.Count(t.Context())))
+	server.Exec("SET GLOBAL read_only = OFF")
+	require.NoError(t, r.Order.Create(1).SetAmount(1).Exec(t.Context()))
 }
 
 func TestAWriteThatOnlyWaitedForAConnectionIsNotInDoubt(t *testing.T) {

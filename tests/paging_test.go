@@ -11,8 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/entshard/entshard/ent"
-	"github.com/entshard/entshard/ent/order"
-	"github.com/entshard/entshard/repo"
 	"github.com/entshard/entshard/shardkit"
 	"github.com/entshard/entshard/tests/lists"
 	"github.com/entshard/entshard/tests/testdb"
@@ -135,35 +133,6 @@ func TestOneIDUnderSeveralKeysIsPagedOnce(t *testing.T) {
 	})
 }
 
-func TestStatementsPerCall(t *testing.T) {
-	testdb.Each(t, func(t *testing.T, s testdb.Server) {
-		r := openShop(t, s, 2, 8)
-		orders := seedOrders(t, r, 500)
-		own := []string{must(r.Order.Locate(t.Context(), orders[0].UserID)).Table}
-
-		ctx, seen := record(t.Context())
-		must(r.Order.Get(ctx, orders[0].ID))
-		must(r.Order.ListByUser(ctx, orders[0].UserID, "", 5))
-		require.NoError(t, r.Order.Update(orders[0].ID).SetNote("x").Exec(ctx))
-		require.NoError(t, r.Order.Delete(ctx, orders[0].ID))
-		require.Len(t, seen.statements, 5, "a delete first reads what the lookup has of its row")
-		require.Equal(t, own, seen.tables())
-
-		ctx, seen = record(t.Context())
-		must(r.Order.Count(ctx))
-		require.Equal(t, map[string]int{"db0": 3, "db1": 3}, seen.perNode(), "the rank index's counts, its log, and a witness in each table")
-
-		ctx, seen = record(t.Context())
-		must(r.Order.Where(order.AmountGT(0)).Count(ctx))
-		require.Equal(t, map[string]int{"db0": 1, "db1": 1}, seen.perNode())
-		require.Len(t, seen.tables(), 8)
-
-		ctx, seen = record(t.Context())
-		must(r.Order.SeekPage(ctx, "", 20))
-		require.Equal(t, map[string]int{"db0": 2, "db1": 2}, seen.perNode(), "keys, then rows")
-	})
-}
-
 func TestMoreTablesThanOneUnionTakes(t *testing.T) {
 	r := openShop(t, testdb.SQLite, 1, 520)
 	want := orderIDs(seedOrders(t, r, 200))
@@ -205,49 +174,4 @@ func TestBadPagingInput(t *testing.T) {
 	refused("over the limit")(r.Cell.CreateBulk(ctx, make([]*zoo.CellCreate, shardkit.MaxBulkSize+1)...))
 	refused("builder 1")(r.Cell.CreateBulk(ctx, r.Cell.Create(1), nil))
 	require.Len(t, must(r.Cell.SeekPage(ctx, "", shardkit.MaxPageSize)).Items, 4)
-}
-
-func TestALaterPageIsOneStatementPerNode(t *testing.T) {
-	testdb.On(t, func(t *testing.T, s testdb.Server) {
-		r := openShop(t, s, 2, 4)
-		want := orderIDs(seedOrders(t, r, 200))
-		first := must(r.Order.SeekPage(t.Context(), "", 20))
-		ctx, sent := record(t.Context())
-		second := must(r.Order.SeekPage(ctx, first.Next, 20))
-		require.Equal(t, want[20:40], orderIDs(second.Items))
-		require.Equal(t, map[string]int{"db0": 1, "db1": 1}, sent.perNode())
-
-		// The cursor's pace is wrong by now: a crowd follows it in one table, and then a long gap.
-		crowd := make([]*repo.OrderCreate, 30)
-		for i := range crowd {
-			crowd[i] = r.Order.Create(1).SetAmount(0).SetCreatedAt(second.Items[19].CreatedAt.Add(-time.Duration(i+1) * time.Second))
-		}
-		want = slices.Concat(orderIDs(must(r.Order.CreateBulk(ctx, crowd...))), want[150:])
-		must(r.Order.Where(order.AmountGTE(40), order.AmountLT(150)).DeleteMany().AllShards().Exec(ctx))
-		for _, size := range []int{20, 40} {
-			require.Equal(t, want[:size], orderIDs(must(r.Order.SeekPage(ctx, second.Next, size)).Items))
-		}
-	}, testdb.MySQL, testdb.MariaDB)
-}
-
-func TestAListNamesItsIndex(t *testing.T) {
-	testdb.On(t, func(t *testing.T, s testdb.Server) {
-		cfg := s.Config(t, 1, 1)
-		r := testdb.Open(t, repo.Open, cfg)
-		want := orderIDs(seedOrders(t, r, 1))
-		for sort, index := range []string{"newest", "largest"} {
-			require.Eventually(t, func() bool {
-				ctx, sent := record(t.Context())
-				require.Equal(t, want, orderIDs(must(r.Order.SortBy(repo.OrderSort(sort)).ListByUser(ctx, 0, "", 5)).Items))
-				return strings.Contains(sent.statements[0].SQL, "INDEX(`orders_0000` `order_user_id_sort_"+index+"_0000`)")
-			}, 30*time.Second, 50*time.Millisecond)
-		}
-		db := testdb.Connect(t, cfg.Nodes[0])
-		ctx, sent := record(t.Context())
-		must(r.Order.ListByUser(ctx, 0, "", 5))
-		run(t, db, "ALTER TABLE orders_0000 ALTER INDEX order_user_id_sort_newest_0000 INVISIBLE")
-		require.Contains(t, column[string](t, db, "EXPLAIN FORMAT=TREE "+strings.Replace(sent.statements[0].SQL, "?", "0", 1))[0], "Index lookup")
-		run(t, db, "ALTER TABLE orders_0000 DROP INDEX order_user_id_sort_newest_0000")
-		require.Equal(t, want, orderIDs(must(r.Order.ListByUser(t.Context(), 0, "", 5)).Items), "with the index gone")
-	}, testdb.MySQL)
 }

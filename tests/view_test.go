@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -235,4 +236,29 @@ func TestStreamedEntitiesShareNothing(t *testing.T) {
 	}
 	f := zoo.AccountFields
 	require.Equal(t, []aggregate.Group[kinds.Verified, int]{{Key: false, Value: 2999}, {Key: true, Value: 1}}, must(aggregate.By(ctx, r.Account, f.Verified, f.ID.Count())))
+}
+
+func TestEntitiesKeepNothingOfOtherCalls(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, s testdb.Server) {
+		ctx, r := t.Context(), openShop(t, s, 2, 4)
+		builders := make([]*repo.OrderCreate, 600)
+		for i := range builders {
+			builders[i] = r.Order.Create(int64(i % 50)).SetAmount(int64(i)).SetNote(fmt.Sprint("note ", i)).SetCreatedAt(noon.Add(-time.Duration(i) * time.Minute))
+			if i%7 < 3 {
+				builders[i].SetOrderNo(fmt.Sprint(i))
+			}
+		}
+		describe := func(o *ent.Order) string { return fmt.Sprint(o.ID, o.Amount, o.Note, o.OrderNo) }
+		want := lists.Map(must(r.Order.CreateBulk(ctx, builders...)), describe)
+		// A stream has rows in hand while the loop's body makes other calls.
+		var streamed, paged []*ent.Order
+		for o, err := range r.Order.All(ctx) {
+			require.NoError(t, err)
+			if streamed = append(streamed, o); len(streamed)%20 == 0 {
+				paged = append(paged, must(r.Order.AdminPage(ctx, len(paged), 20)).Items...)
+			}
+		}
+		require.Equal(t, want, lists.Map(streamed, describe))
+		require.Equal(t, want, lists.Map(paged, describe))
+	})
 }

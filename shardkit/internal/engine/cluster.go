@@ -129,7 +129,7 @@ func (c *Cluster) startBackground() {
 		every(time.Second, func(ctx context.Context) {
 			if l := c.layout.Load(); l.routes.Outage() != nil {
 				_ = c.load(ctx) // the calls that need the node report it
-			} else if l != hinted || time.Since(hintedAt) > 5*time.Minute {
+			} else if age := time.Since(hintedAt); l != hinted || age > 5*time.Minute || age > 5*time.Second && l.routes.LackHints() {
 				l.routes.LearnHints(ctx)
 				hinted, hintedAt = l, time.Now()
 			}

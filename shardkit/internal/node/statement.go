@@ -135,7 +135,8 @@ type run struct {
 	report   func(error)
 	commits  bool
 	ctx      context.Context //nolint:containedctx // the statement's
-	// unwatch, unless nil, reports false if the context has ended and cost the run its connection.
+	socket   *socket
+	// unwatch, unless nil, reports false if the context has ended.
 	unwatch func() bool
 }
 
@@ -149,15 +150,14 @@ func (s *Scope) start(ctx context.Context, n *Node, st Statement, r *run) (_ con
 			observe(shardkit.Statement{Node: n.Name, Tables: tables, SQL: text, Args: args, Outcome: shardkit.Outcome{Duration: time.Since(began), Err: err}})
 		}
 	}
-	var under *socket
 	if r.held != nil {
-		r.conn, under = r.held.tx, r.held.socket
+		r.conn, r.socket = r.held.tx, r.held.socket
 	} else if r.borrowed, err = s.borrow(ctx, n); err != nil {
 		return nil, r.finish("connect", err)
 	} else {
-		r.conn, under = r.borrowed, socketOf(r.borrowed)
+		r.conn, r.socket = r.borrowed, socketOf(r.borrowed)
 	}
-	ctx, r.unwatch = under.watch(ctx)
+	ctx, r.unwatch = r.socket.watch(ctx)
 	return ctx, nil
 }
 
@@ -173,11 +173,13 @@ func (r *run) finish(op string, err error) error {
 	if r.prepared != nil {
 		_ = r.prepared.Close() // the server sends no answer to this
 	}
-	dropped := r.unwatch != nil && !r.unwatch()
-	if err = r.explain(err); dropped && r.held != nil {
-		err = cmp.Or(err, r.ctx.Err()) // the transaction is lost, even if the statement was not
-	} else if dropped {
-		_ = r.borrowed.Raw(func(any) error { return driver.ErrBadConn }) // keeps it out of the pool
+	if err = r.explain(err); r.unwatch != nil && !r.unwatch() {
+		_ = r.socket.Close() // the watcher may not have got to it, and no commit must slip through first
+		if r.held != nil {
+			err = cmp.Or(err, r.ctx.Err()) // the transaction is lost, even if the statement was not
+		} else {
+			_ = r.borrowed.Raw(func(any) error { return driver.ErrBadConn }) // keeps it out of the pool
+		}
 	}
 	if r.borrowed != nil {
 		_ = r.borrowed.Close() // only returns it to the pool

@@ -108,7 +108,10 @@ func union(stages [][]int) []int {
 }
 
 func (r *Reader) afterIn(ctx context.Context, targets []int, gap order.Gap, size int) (rows []Row, more bool, err error) {
-	if len(targets) == 1 {
+	switch len(targets) {
+	case 0:
+		return nil, false, nil
+	case 1:
 		return r.direct(ctx, branch{target: targets[0], after: gap}, size)
 	}
 	if horizon := r.Sort.Horizon(gap, size); r.Lock == "" && (horizon != nil || gap.Key == nil && r.fewToSpare(targets, size+1)) {

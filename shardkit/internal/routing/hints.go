@@ -42,12 +42,24 @@ func (p *Plan) Hint(target Target, sort *order.Sort) string {
 // ForgetHints is for when one has named an index that has gone.
 func (r *Route) ForgetHints() { r.hints.Store(nil) }
 
+// takesHints leaves out a cluster of one table, which gets only ordinary statements.
+func (r *Route) takesHints() bool { return r.Err == nil && len(r.Keys) > 0 && r.Weighs() }
+
+// LackHints reports whether any have been forgotten, or never learned.
+func (rs Routes) LackHints() bool {
+	for _, r := range rs {
+		if r.takesHints() && r.hints.Load() == nil {
+			return true
+		}
+	}
+	return false
+}
+
 // LearnHints asks the nodes for the names of their indexes, which differ in tables that were adopted or copied.
 func (rs Routes) LearnHints(ctx context.Context) {
 	byNode := map[*node.Node]map[string][]tableIndex{}
 	for _, r := range rs {
-		// A cluster of one table gets only ordinary statements.
-		if r.Err != nil || len(r.Keys) == 0 || !r.Weighs() {
+		if !r.takesHints() {
 			continue
 		}
 		indexes := make([][]tableIndex, len(r.Tables))
