@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// floor begins the name of a contender that does only the part of a job which no one can avoid. It has no answer.
+// floor begins the name of a contender that leaves out a part of the job, to show what the rest costs. It has no answer.
 const floor = "floor: "
 
 // prepared has the floors' statements, by pool and text.
@@ -25,7 +25,7 @@ func bare(ctx context.Context, db *sql.DB, query string, args ...any) error {
 	ctx = context.WithoutCancel(ctx)
 	statement, known := prepared.Load(table{db, query})
 	if !known {
-		made, err := db.PrepareContext(ctx, query) //nolint:sqlclosecheck // it lasts for the run
+		made, err := db.PrepareContext(ctx, query)
 		if err != nil {
 			return err
 		}
@@ -45,7 +45,7 @@ func bare(ctx context.Context, db *sql.DB, query string, args ...any) error {
 }
 
 func (s *shop) bareRead(samples []sample, query func(table) string, arg func(sample) int64) contender {
-	return on(samples, floor+"prepared, and the rows unread", func(ctx context.Context, x sample) ([]int64, error) {
+	return on(samples, floor+"prepared, and no rows kept", func(ctx context.Context, x sample) ([]int64, error) {
 		return nil, bare(ctx, s.ownPools[x.table.db], query(x.table), arg(x))
 	})
 }
@@ -82,14 +82,14 @@ func (s *shop) bareUnions(name string, branch func(table) string) contender {
 // bareFirstRows reads no more of each table than if the page's rows were spread evenly.
 func (s *shop) bareFirstRows(v variant) contender {
 	return s.bareUnions("each table's even share of the rows", func(t table) string {
-		return fmt.Sprintf("%s WHERE %s%s LIMIT %d", t.from(), v.where, newestFirst, pageSize/len(s.tables)+1)
+		return fmt.Sprintf("%s WHERE %s%s LIMIT %d", t.from(), v.where, newestFirst, max(pageSize/len(s.tables), 1))
 	})
 }
 
 // bareWalk steps over each table's even share of an offset.
-func (s *shop) bareWalk(offset int) contender {
-	return s.bareUnions("the walk through the index", func(t table) string {
-		return fmt.Sprintf("SELECT id FROM %s%s LIMIT 1 OFFSET %d", t.name, newestFirst, offset/len(s.tables))
+func (s *shop) bareWalk(v variant, offset int) contender {
+	return s.bareUnions("a selection's walk alone", func(t table) string {
+		return fmt.Sprintf("SELECT id FROM %s FORCE INDEX (%s) WHERE %s%s LIMIT 1 OFFSET %d", t.name, t.index("order_sort_newest"), v.where, newestFirst, offset/len(s.tables))
 	})
 }
 
@@ -109,7 +109,10 @@ func (s *shop) bareCommit() contender {
 
 // bareBulk deals n rows out to entshard's own tables, in one transaction per node and the nodes in parallel.
 func (s *shop) bareBulk(n int) contender {
-	nodes := s.byNode()
+	nodes, shares := s.byNode(), map[table]int{}
+	for i, t := range s.allTables() {
+		shares[t] = (n + i) / len(s.tables)
+	}
 	return contender{floor + "plain INSERTs into the same tables", func(ctx context.Context, _ int) ([]int64, error) {
 		ctx = context.WithoutCancel(ctx)
 		var group errgroup.Group
@@ -120,7 +123,7 @@ func (s *shop) bareBulk(n int) contender {
 					return err
 				}
 				for _, t := range tables {
-					query, args := s.insertion(t, max(n/len(s.tables), 1))
+					query, args := s.insertion(t, shares[t])
 					if _, err := tx.ExecContext(ctx, query, args...); err != nil {
 						return errors.Join(err, tx.Rollback())
 					}

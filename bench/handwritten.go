@@ -51,8 +51,10 @@ func (t table) from() string { return "SELECT " + orderColumns + " FROM " + t.na
 func (t table) hinted() string { return t.forcing("order_sort_newest") }
 
 func (t table) forcing(index string) string {
-	return t.from() + " FORCE INDEX (" + index + strings.TrimPrefix(t.name, "orders") + ")"
+	return t.from() + " FORCE INDEX (" + t.index(index) + ")"
 }
+
+func (t table) index(name string) string { return name + strings.TrimPrefix(t.name, "orders") }
 
 // rewrite is how other systems page: each table gets LIMIT offset+size, and the streams are merged.
 func rewrite(ctx context.Context, tables []table, from func(table) string, where string, args []any, offset, size int) (page []*ent.Order, err error) {

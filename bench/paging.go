@@ -205,8 +205,8 @@ func (s *shop) adminPage(v variant, offset int) comparison {
 	}}, func(ctx context.Context, t table, input int) ([]int64, error) {
 		return ids(t.orders(ctx, t.hinted()+where+newestFirst+" LIMIT ? OFFSET ?", pageSize, offset+input%pageSize))
 	})
-	if v.name == "" {
-		c.contenders = append(c.contenders, s.bareWalk(offset))
+	if !s.skewed {
+		c.contenders = append(c.contenders, s.bareWalk(v, offset))
 	}
 	return c
 }

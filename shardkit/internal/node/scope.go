@@ -32,18 +32,27 @@ type transaction struct {
 	conn *sql.Conn
 	// savepoint is set, and conn is not, where tx belongs to an outer scope.
 	savepoint string
-	// used says that a statement has run in it, other than one whose table was missing.
-	used   *atomic.Bool
-	life   context.Context //nolint:containedctx // the one that tx began under
-	socket *socket
+	*course
 }
 
-// explain replaces the error of a transaction that database/sql has rolled back because its context ended.
+// A course is what a transaction shares with its savepoints.
+type course struct {
+	// used says that a statement has run in it, other than one whose table was missing.
+	used   atomic.Bool
+	life   context.Context //nolint:containedctx // the one that tx began under
+	socket *socket
+	// cut is the error of a statement's context, whose end has cost the transaction its connection.
+	cut atomic.Pointer[error]
+}
+
+// explain replaces the error of a transaction that has been rolled back because a context ended.
 func (t *transaction) explain(err error) error {
-	if errors.Is(err, sql.ErrTxDone) {
-		return cmp.Or(t.life.Err(), err)
+	if !errors.Is(err, sql.ErrTxDone) {
+		return err
+	} else if cut := t.cut.Load(); cut != nil {
+		return fmt.Errorf("an earlier statement has ended the transaction: %w", *cut)
 	}
-	return err
+	return cmp.Or(t.life.Err(), err)
 }
 
 func (s *Scope) held(n *Node) *transaction {
@@ -124,7 +133,7 @@ func (s *Scope) connect(ctx context.Context, nodes Nodes, opts *sql.TxOptions, p
 	for _, n := range nodes {
 		if outer := s.outer.held(n); outer != nil {
 			if opts == nil || !opts.ReadOnly {
-				s.txs = append(s.txs, &transaction{node: n, tx: outer.tx, used: outer.used, life: outer.life, socket: outer.socket, savepoint: fmt.Sprintf("entshard_%d", s.depth)})
+				s.txs = append(s.txs, &transaction{node: n, tx: outer.tx, course: outer.course, savepoint: fmt.Sprintf("entshard_%d", s.depth)})
 			}
 			continue
 		}
@@ -138,7 +147,7 @@ func (s *Scope) connect(ctx context.Context, nodes Nodes, opts *sql.TxOptions, p
 		} else if err != nil {
 			return err
 		}
-		s.txs = append(s.txs, &transaction{node: n, conn: conn, used: new(atomic.Bool), life: ctx, socket: socketOf(conn)})
+		s.txs = append(s.txs, &transaction{node: n, conn: conn, course: &course{life: ctx, socket: socketOf(conn)}})
 	}
 	return nil
 }
@@ -151,6 +160,9 @@ func (s *Scope) begin(ctx context.Context, nodes Nodes, opts *sql.TxOptions) err
 			_, err = t.tx.ExecContext(ctx, "SAVEPOINT "+t.savepoint)
 		} else {
 			t.tx, err = t.conn.BeginTx(ctx, t.socket.needed(opts))
+		}
+		if errors.Is(err, driver.ErrBadConn) {
+			err = cmp.Or(ctx.Err(), err) // it may have ended just as the connection was made
 		}
 		return t.node.Fail("begin", t.explain(err))
 	})...)

@@ -46,13 +46,6 @@ type server struct {
 	warming atomic.Bool
 }
 
-// A session is a connection as its server knows it. Another server, or this one after a restart, may give its
-// number to someone else.
-type session struct{ id, life string }
-
-// lifeQuery names a server and its start, which is in the upper bits of UUID_SHORT.
-const lifeQuery = "SELECT CONCAT_WS(' ', @@hostname, @@port, UUID_SHORT() >> 24)"
-
 func (s *server) retain() error {
 	if s.pools.Add(1) > 1 {
 		return nil
@@ -132,31 +125,6 @@ func (s *server) awaitRecovery() {
 		time.Sleep(patience / 10)
 	}
 	s.hung.Store(false)
-}
-
-// end has the server drop a session, with its statement and its transaction.
-func (s *server) end(own session) {
-	if s.hung.Load() || !s.mu.TryRLock() {
-		return
-	}
-	go func() {
-		defer s.mu.RUnlock()
-		ctx, cancel := context.WithTimeout(context.Background(), s.timeout)
-		defer cancel()
-		conn, err := s.spare.Load().Conn(ctx)
-		if err != nil {
-			if refused(err, turnedAway...) {
-				slog.Warn("entshard: an abandoned statement could not be ended", "node", s.name, "error", err)
-			}
-			return
-		}
-		defer conn.Close()
-		var life string
-		if conn.QueryRowContext(ctx, lifeQuery).Scan(&life) == nil && life == own.life {
-			s.hear()
-			_, _ = conn.ExecContext(ctx, "KILL "+own.id) // it may have ended by itself
-		}
-	}()
 }
 
 // Print takes the driver's remarks, which would go to standard error. The errors that matter reach their callers.

@@ -28,9 +28,10 @@ type socket struct {
 	since   atomic.Int64
 	read    atomic.Bool
 	// The alarm stays armed from one wait to the next, because to set a timer may wake a thread.
-	alarm *time.Timer
-	armed atomic.Bool
-	ending  sync.Once
+	alarm  *time.Timer
+	armed  atomic.Bool
+	ending sync.Once
+	closed atomic.Bool
 	// repeatable says that its transactions are at REPEATABLE READ without being told.
 	repeatable bool
 	// user is the driver's connection over it, once that is ready.
@@ -44,7 +45,9 @@ var sockets sync.Map
 
 func (c *socket) adopt(conn driver.Conn) {
 	c.user.Store(conn)
-	sockets.Store(conn, c)
+	if sockets.Store(conn, c); c.closed.Load() {
+		sockets.Delete(conn)
+	}
 }
 
 // socketOf returns nil for a connection that entshard has not dialled.
@@ -162,6 +165,7 @@ func (c *socket) Close() error {
 	if c.read.Load() {
 		c.abandon()
 	}
+	c.closed.Store(true)
 	sockets.Delete(c.user.Load())
 	return c.Conn.Close()
 }

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/go-sql-driver/mysql"
+
 	"github.com/entshard/entshard/shardkit"
 	"github.com/entshard/entshard/shardkit/internal/trace"
 )
@@ -47,8 +49,9 @@ func (s *Scope) send(ctx context.Context, n *Node, st Statement, r *run, op stri
 		if err = transmit(bare); err == nil {
 			return nil
 		}
-		// Nothing is sent on a bad connection. A pool would try another, or say that the context has ended.
-		if err = r.finish(op, err); !errors.Is(err, driver.ErrBadConn) || r.held != nil || tries >= 3 && ctx.Err() == nil {
+		// Nothing is sent on a bad connection. A pool would try another.
+		r.commits = r.commits && !errors.Is(err, driver.ErrBadConn)
+		if err = r.finish(op, err); !errors.Is(err, driver.ErrBadConn) || r.held != nil || tries == 3 {
 			return err
 		}
 	}
@@ -74,7 +77,7 @@ func (s *Scope) Query(ctx context.Context, n *Node, st Statement, scan func(*sql
 	defer rows.Close()
 	for rows.Next() {
 		if err := scan(rows.Rows); err != nil {
-			return n.Fail("query", err)
+			return n.Fail("query", rows.run.explain(err))
 		}
 	}
 	return rows.Err()
@@ -107,6 +110,9 @@ type Rows struct {
 
 // Err returns the error that ended the rows, if any.
 func (r *Rows) Err() error { return r.run.node.Fail("query", r.run.explain(r.Rows.Err())) }
+
+// Scan is that of sql.Rows.
+func (r *Rows) Scan(dest ...any) error { return r.run.explain(r.Rows.Scan(dest...)) }
 
 // Close closes the rows and frees their connection.
 func (r *Rows) Close() error {
@@ -161,12 +167,14 @@ func (s *Scope) start(ctx context.Context, n *Node, st Statement, r *run) (_ con
 	return ctx, nil
 }
 
-// explain replaces the error of a connection that was dropped because the context ended.
+// explain replaces whatever comes of a connection that was dropped because a context ended.
 func (r *run) explain(err error) error {
-	if err != nil && r.unwatch != nil && (lost(err) || r.held != nil && errors.Is(err, driver.ErrBadConn)) {
-		return cmp.Or(r.ctx.Err(), err)
+	if err == nil || errors.As(err, new(*mysql.MySQLError)) || errors.As(err, new(sqliteError)) {
+		return err
+	} else if r.held != nil {
+		return cmp.Or(r.ctx.Err(), r.held.life.Err(), err)
 	}
-	return err
+	return cmp.Or(r.ctx.Err(), err)
 }
 
 func (r *run) finish(op string, err error) error {
@@ -177,6 +185,8 @@ func (r *run) finish(op string, err error) error {
 		_ = r.socket.Close() // the watcher may not have got to it, and no commit must slip through first
 		if r.held != nil {
 			err = cmp.Or(err, r.ctx.Err()) // the transaction is lost, even if the statement was not
+			r.held.cut.Store(new(r.ctx.Err()))
+			_ = r.held.tx.Rollback()
 		} else {
 			_ = r.borrowed.Raw(func(any) error { return driver.ErrBadConn }) // keeps it out of the pool
 		}

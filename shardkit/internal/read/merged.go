@@ -79,4 +79,3 @@ func (r *Reader) merged(ctx context.Context, each branch) ([]Row, error) {
 	}
 	return rows, nil
 }
-

@@ -3,10 +3,12 @@ package routing
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/entshard/entshard/internal/model"
+	"github.com/entshard/entshard/shardkit"
 	"github.com/entshard/entshard/shardkit/internal/node"
 	"github.com/entshard/entshard/shardkit/internal/order"
 	"github.com/entshard/entshard/shardkit/internal/sqltext"
@@ -62,14 +64,16 @@ func (rs Routes) LearnHints(ctx context.Context) {
 		if !r.takesHints() {
 			continue
 		}
-		indexes := make([][]tableIndex, len(r.Tables))
+		indexes, told := make([][]tableIndex, len(r.Tables)), true
 		for i, table := range r.Tables {
-			if byNode[table.Node] == nil {
+			if _, asked := byNode[table.Node]; !asked {
 				byNode[table.Node] = indexesOn(ctx, table.Node)
 			}
-			indexes[i] = byNode[table.Node][table.Name]
+			indexes[i], told = byNode[table.Node][table.Name], told && byNode[table.Node] != nil
 		}
-		r.hints.Store(r.hintsFrom(indexes))
+		if told {
+			r.hints.Store(r.hintsFrom(indexes))
+		}
 	}
 }
 
@@ -118,18 +122,21 @@ func (r *Route) indexShapes(sort model.Sort) []string {
 // A tableIndex has its column list as its shape.
 type tableIndex struct{ name, shape string }
 
-// indexesOn returns the indexes of each table. A node that does not tell goes without hints.
+// indexesOn returns the indexes of each table, or nil if the node is unavailable. One that refuses goes without hints.
 func indexesOn(ctx context.Context, n *node.Node) map[string][]tableIndex {
 	const query = `SELECT table_name, index_name, GROUP_CONCAT(COALESCE(column_name, '()'), IF(collation = 'D', ' DESC', '') ORDER BY seq_in_index)
 		FROM information_schema.statistics WHERE table_schema = DATABASE() /*!80000 AND is_visible = 'YES' */ /*M!100600 AND ignored = 'NO' */
 		GROUP BY table_name, index_name`
 	indexes := map[string][]tableIndex{}
-	_ = node.Pools.Query(ctx, n, node.Statement{SQL: query}, func(rows *sql.Rows) error {
+	err := node.Pools.Query(ctx, n, node.Statement{SQL: query}, func(rows *sql.Rows) error {
 		var table string
 		var ix tableIndex
 		err := rows.Scan(&table, &ix.name, &ix.shape)
 		indexes[table] = append(indexes[table], ix)
 		return err
 	})
+	if errors.Is(err, shardkit.ErrUnavailable) {
+		return nil
+	}
 	return indexes
 }
