@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -135,13 +136,28 @@ func (s *shop) bareBulk(n int) contender {
 	}}
 }
 
-// copyTriggers gives one database the insert triggers of another, and the log that they write to.
-func (s *shop) copyTriggers(ctx context.Context, from, to string) error {
-	const query = `SELECT CONCAT('CREATE TABLE ', table_name, ' LIKE ', table_schema, '.', table_name) FROM information_schema.tables
-		WHERE table_schema = ? AND table_name LIKE '%rank%log' UNION ALL
-		SELECT CONCAT('CREATE TRIGGER ', trigger_name, ' AFTER INSERT ON ', event_object_table, ' FOR EACH ROW ', action_statement)
+// bareLog gives one database the insert triggers of another, and the log that they write to. Until the context ends
+// it empties that log once a second, unread.
+func (s *shop) bareLog(ctx context.Context, from, to string) error {
+	var log string
+	const logOf = "SELECT table_name FROM information_schema.tables WHERE table_schema = ? AND table_name LIKE '%rank%log'"
+	db, err := s.databases[to], s.admin.QueryRowContext(ctx, logOf, from).Scan(&log)
+	if err != nil {
+		return err
+	}
+	if _, err := db.ExecContext(ctx, "CREATE TABLE "+log+" LIKE "+from+"."+log); err != nil {
+		return err
+	}
+	go func() {
+		for ; ctx.Err() == nil; time.Sleep(time.Second) {
+			if err := empty(ctx, db, log); err != nil && ctx.Err() == nil {
+				panic(err)
+			}
+		}
+	}()
+	const query = `SELECT CONCAT('CREATE TRIGGER ', trigger_name, ' AFTER INSERT ON ', event_object_table, ' FOR EACH ROW ', action_statement)
 		FROM information_schema.triggers WHERE trigger_schema = ? AND event_manipulation = 'INSERT'`
-	rows, err := s.admin.QueryContext(ctx, query, from, from)
+	rows, err := s.admin.QueryContext(ctx, query, from)
 	if err != nil {
 		return err
 	}
@@ -150,9 +166,25 @@ func (s *shop) copyTriggers(ctx context.Context, from, to string) error {
 		if err := rows.Scan(&statement); err != nil {
 			return err
 		}
-		if _, err := s.databases[to].ExecContext(ctx, statement); err != nil {
+		if _, err := db.ExecContext(ctx, statement); err != nil {
 			return err
 		}
 	}
 	return rows.Err()
+}
+
+// empty locks no gap, and stops short of the entries that arrive meanwhile.
+func empty(ctx context.Context, db *sql.DB, log string) error {
+	var last int64
+	if err := db.QueryRowContext(ctx, "SELECT COALESCE(MAX(entshard_number), 0) FROM "+log).Scan(&last); err != nil || last == 0 {
+		return err
+	}
+	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return err
+	}
+	if _, err := tx.ExecContext(ctx, "DELETE FROM "+log+" WHERE entshard_number <= ?", last); err != nil {
+		return errors.Join(err, tx.Rollback())
+	}
+	return tx.Commit()
 }

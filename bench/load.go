@@ -153,13 +153,15 @@ func mix(byName map[string]comparison) comparison {
 	return c
 }
 
-// rankCost compares creates in three new shops: with the rank index, without it, and with only its triggers.
+// rankCost compares creates in three new shops: with the rank index, without it, and with only its triggers and log.
 func (s *shop) rankCost(ctx context.Context) (c comparison, closeAll func(), err error) {
 	c.name = fmt.Sprintf("Create at %d clients", manyClients)
 	without := *repo.Schema()
 	without.Indexes = nil
 	var clusters []*repokit.Cluster
+	ctx, stop := context.WithCancel(ctx)
 	closeAll = func() {
+		stop()
 		for _, cluster := range clusters {
 			_ = cluster.Close() // their databases are dropped
 		}
@@ -179,12 +181,12 @@ func (s *shop) rankCost(ctx context.Context) (c comparison, closeAll func(), err
 		}
 		configs = append(configs, cfg)
 		client := ent.NewClient(ent.Driver(cluster.Session()))
-		c.contenders = append(c.contenders, contender{[]string{"entshard", "entshard with no rank index", floor + "its triggers, and no folds"}[i], func(ctx context.Context, _ int) ([]int64, error) {
+		c.contenders = append(c.contenders, contender{[]string{"entshard", "entshard with no rank index", floor + "its triggers, and the log unread"}[i], func(ctx context.Context, _ int) ([]int64, error) {
 			return nil, s.newOrder(client).SetCreatedAt(time.Now()).Exec(ctx)
 		}})
 	}
 	for i, n := range configs[0].Nodes {
-		err = errors.Join(err, s.copyTriggers(ctx, n.Name, configs[2].Nodes[i].Name))
+		err = errors.Join(err, s.bareLog(ctx, n.Name, configs[2].Nodes[i].Name))
 	}
 	return c, closeAll, err
 }

@@ -143,11 +143,17 @@ func (s *shop) pointReads(samples []sample, v variant) []comparison {
 	list := func(ctx context.Context, t table, input int) ([]int64, error) {
 		return ids(t.orders(ctx, byUser(t), samples[input%len(samples)].UserID))
 	}
+	plain := func() *ent.OrderQuery {
+		return s.plain.Order.Query().Where(func(s *entsql.Selector) { s.Where(entsql.ExprP(v.where)) })
+	}
 	return []comparison{
 		s.besideVitess(comparison{"Get" + v.name, []contender{
 			on(samples, "entshard", func(ctx context.Context, x sample) ([]int64, error) { return orderID(v.view.Get(ctx, x.ID)) }),
 			on(samples, "hand-written SQL", func(ctx context.Context, x sample) ([]int64, error) {
 				return ids(x.table.orders(ctx, byID(x.table), x.ID))
+			}),
+			on(samples, "plain ent, one table", func(ctx context.Context, x sample) ([]int64, error) {
+				return orderID(plain().Where(order.ID(x.ID)).Only(ctx))
 			}),
 			s.bareRead(samples, byID, func(x sample) int64 { return x.ID }),
 		}}, get),
@@ -158,6 +164,9 @@ func (s *shop) pointReads(samples []sample, v variant) []comparison {
 			{"hand-written SQL", func(ctx context.Context, input int) ([]int64, error) {
 				return list(ctx, samples[input%len(samples)].table, input)
 			}},
+			on(samples, "plain ent, one table", func(ctx context.Context, x sample) ([]int64, error) {
+				return ids(plain().Where(order.UserID(x.UserID)).Order(ent.Desc(order.FieldCreatedAt, order.FieldID)).Limit(pageSize).All(ctx))
+			}),
 			s.bareRead(samples, byUser, func(x sample) int64 { return x.UserID }),
 		}}, list),
 	}

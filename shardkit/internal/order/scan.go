@@ -65,7 +65,7 @@ func (p *Projection) Scanner() *Scanner {
 // Scan reads a row: a leading column into lead if that is not nil, the caller's columns into values,
 // which are sql.Scanners or *[]byte, and the rest into the key.
 func (s *Scanner) Scan(rows *sql.Rows, lead any, values []any) (Key, error) {
-	if s.dests = s.dests[:0]; lead != nil {
+	if s.dests = slices.Grow(s.dests[:0], 1+len(values)+2*len(s.columns)); lead != nil {
 		s.dests = append(s.dests, lead)
 	}
 	first := len(s.dests)

@@ -84,15 +84,17 @@ type Row struct {
 
 // rows returns each branch's rows, sorted: whole rows, or only their keys.
 func (r *Reader) rows(ctx context.Context, branches []branch, whole bool) ([][]Row, error) {
-	s, columns := step{branches: branches}, []string(nil)
+	s := step{branches: branches}
+	var projection *order.Projection
 	if whole {
 		if len(r.Columns) > 0 {
 			// A union costs MySQL a fifth more per whole row, which in a long run outweighs a round trip.
 			s.alone = 1000
 		}
-		s.tail, s.prepared, columns = r.Lock, r.Plan.ReadsPrepared && len(r.Columns) > 0, r.Columns
+		s.tail, s.prepared, projection = r.Lock, r.Plan.ReadsPrepared && len(r.Columns) > 0, r.wholeRows()
+	} else {
+		projection = r.Sort.Project(nil)
 	}
-	projection := r.Sort.Project(columns)
 	lists := make([][]Row, len(branches))
 	s.list, s.newScan = projection.List, func() func(*sql.Rows, any, func() int) error {
 		scanner := projection.Scanner()

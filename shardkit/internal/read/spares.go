@@ -3,6 +3,8 @@ package read
 import (
 	"slices"
 	"sync"
+
+	"github.com/entshard/entshard/shardkit/internal/order"
 )
 
 // mostSpares bounds the rows whose destinations one call leaves to the next.
@@ -14,6 +16,9 @@ type spares struct {
 	mu      sync.Mutex
 	values  [][]any
 	used    int
+	// projection is that of the columns under sort.
+	projection *order.Projection
+	sort       *order.Sort
 }
 
 // Recycle has rows scanned into the destinations of earlier calls, where entities keep none of them. After done,
@@ -29,6 +34,20 @@ func (r *Reader) Recycle() (done func()) {
 	}
 	own.used, r.spares = 0, own
 	return func() { pool.Put(own) }
+}
+
+// wholeRows returns the projection of the reader's columns and its sort's key.
+func (r *Reader) wholeRows() *order.Projection {
+	s := r.spares
+	if s == nil {
+		return r.Sort.Project(r.Columns)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.projection == nil || s.sort != r.Sort {
+		s.projection, s.sort = r.Sort.Project(r.Columns), r.Sort
+	}
+	return s.projection
 }
 
 func (r *Reader) values() ([]any, error) {
