@@ -58,7 +58,7 @@ func (s *shop) samples(ctx context.Context) (all, pageEnds []sample, err error) 
 	return all, pageEnds, nil
 }
 
-var offsets = []int{100, 1000, 10_000, 100_000, 1_000_000}
+var offsets = []int{1, 40, 100, 1000, 10_000, 100_000, 1_000_000}
 
 // A variant is a view, with its filter in SQL.
 type variant struct {
@@ -228,9 +228,9 @@ func (s *shop) entriesRead(ctx context.Context) error {
 		return n, err
 	}
 	fmt.Println("Entries read by a selection, per row skipped")
-	for _, offset := range offsets[2:] {
-		if offset >= s.orders {
-			break
+	for _, offset := range offsets {
+		if offset < 10_000 || offset >= s.orders {
+			continue
 		}
 		before, beforeErr := read()
 		_, pageErr := s.repo.Order.Where(unranked).AdminPage(ctx, offset, pageSize)

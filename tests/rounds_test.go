@@ -72,8 +72,22 @@ func TestAFirstPageIsOneStatementPerNode(t *testing.T) {
 			crowd[i] = r.Order.Create(userOn(t, r, "db0")).SetAmount(9).SetCreatedAt(noon.Add(time.Duration(15-i) * time.Second))
 		}
 		want = slices.Concat(orderIDs(must(r.Order.CreateBulk(t.Context(), crowd...))), want)
-		seek, admin := rounds(all, 0, 20, want)
-		require.Greater(t, min(seek, admin), 1, "one table has more than its share")
+		require.Equal(t, pair(2, 2), pair(rounds(all, 0, 20, want)), "the node of a table with more than its share is asked again")
+
+		// Each table's rows follow those of another, so that each try finds one more table that has run out.
+		crowd, seen := nil, map[string]bool{}
+		for user := int64(0); len(seen) < 8; user++ {
+			if table := must(r.Order.Locate(t.Context(), user)).Table; !seen[table] {
+				seen[table] = true
+				for range 14 {
+					crowd = append(crowd, r.Order.Create(user).SetAmount(9).SetCreatedAt(noon.Add(time.Duration(1000-len(crowd))*time.Minute)))
+				}
+			}
+		}
+		want = slices.Concat(orderIDs(must(r.Order.CreateBulk(t.Context(), crowd...))), want)
+		for size := 1; size < 40; size++ {
+			rounds(all, size%7, size, want)
+		}
 	}, testdb.MySQL, testdb.MariaDB)
 }
 

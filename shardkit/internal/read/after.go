@@ -143,30 +143,6 @@ func (r *Reader) afterIn(ctx context.Context, targets []int, gap order.Gap, size
 	}
 }
 
-// spareRows is the number of surplus whole rows per node that cost less than a round of keys.
-const spareRows = 32
-
-// fewToSpare reports whether the first n rows of the targets are best read at once, though not all that come are used.
-func (r *Reader) fewToSpare(targets []int, n int) bool {
-	long := func(name string) bool { c := r.Plan.Columns.Named(name); return c != nil && c.Long() }
-	return len(targets)*ample(n, len(targets))-n <= spareRows*len(r.Plan.Nodes()) && !slices.ContainsFunc(r.Columns, long)
-}
-
-// atOnce returns up to n first whole rows of the targets, in one statement per node, and whether no others remain. After a
-// key it needs a horizon, or MySQL would read a hundred whole rows ahead in each table, whatever the limit.
-func (r *Reader) atOnce(ctx context.Context, each branch, targets []int, n int) (rows []Row, all bool, err error) {
-	each.limit = ample(n, len(targets))
-	lists, err := r.rows(ctx, each.on(targets), true)
-	taken := make([]int, len(lists))
-	for i, row := range merge.Sorted(lists, r.compare) {
-		// Past a full list's last row, its table's next one might come first.
-		if rows, taken[i] = append(rows, row), taken[i]+1; len(rows) == n || taken[i] == each.limit {
-			return rows, false, nil
-		}
-	}
-	return rows, true, err
-}
-
 // appendNew leaves out a row that is on the page already, under the sort key that it had before.
 func (r *Reader) appendNew(page, rows []Row) []Row {
 	if len(page) == 0 {

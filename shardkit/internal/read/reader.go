@@ -82,14 +82,16 @@ type Row struct {
 	prefix int64
 }
 
+// longRun is the number of whole rows from which a table gets a statement to itself. A union costs MySQL a fifth more for each.
+const longRun = 1000
+
 // rows returns each branch's rows, sorted: whole rows, or only their keys.
 func (r *Reader) rows(ctx context.Context, branches []branch, whole bool) ([][]Row, error) {
 	s := step{branches: branches}
 	var projection *order.Projection
 	if whole {
 		if len(r.Columns) > 0 {
-			// A union costs MySQL a fifth more per whole row, which in a long run outweighs a round trip.
-			s.alone = 1000
+			s.alone = longRun
 		}
 		s.tail, s.prepared, projection = r.Lock, r.Plan.ReadsPrepared && len(r.Columns) > 0, r.wholeRows()
 	} else {
