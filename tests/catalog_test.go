@@ -90,7 +90,7 @@ func TestOpenNamesABadNodeAndNoPassword(t *testing.T) {
 	closed := listener.Addr().String()
 	require.NoError(t, listener.Close())
 	for dsn, cause := range map[string]string{
-		"app:hunter2@tcp(" + closed + ")/shop":                "node db7: query: it is unavailable: dial tcp " + closed,
+		"app:hunter2@tcp(" + closed + ")/shop":                "node db7: connect: it is unavailable: dial tcp " + closed,
 		"app:hunter2@tcp(" + closed + ")/":                    "names no database",
 		"app:hunter2@tcp(" + closed + ")/shop?timeout=soon":   `invalid duration "soon"`,
 		"app:hunter2@tcp(" + closed + ")":                     "not of the form",

@@ -248,7 +248,7 @@ func TestStatusExplainAndVerify(t *testing.T) {
 		}
 		testdb.Interpose(t, &sh.cfg.Nodes[1]).Break(&testdb.Fault{})
 		require.NoError(t, os.WriteFile(sh.path, fmt.Appendf(nil, "nodes: [{name: db1, dsn: %q}]", sh.cfg.Nodes[1].DSN), 0o600))
-		require.Contains(t, sh.run(exitFailed, "verify"), "node db1: query: it is unavailable")
+		require.Contains(t, sh.run(exitFailed, "verify"), "node db1: connect: it is unavailable")
 	})
 }
 
