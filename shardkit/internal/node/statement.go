@@ -114,6 +114,18 @@ func (r *Rows) Err() error { return r.run.node.Fail("query", r.run.explain(r.Row
 // Scan is that of sql.Rows.
 func (r *Rows) Scan(dest ...any) error { return r.run.explain(r.Rows.Scan(dest...)) }
 
+// Columns is that of sql.Rows.
+func (r *Rows) Columns() ([]string, error) {
+	names, err := r.Rows.Columns()
+	return names, r.run.explain(err)
+}
+
+// ColumnTypes is that of sql.Rows.
+func (r *Rows) ColumnTypes() ([]*sql.ColumnType, error) {
+	types, err := r.Rows.ColumnTypes()
+	return types, r.run.explain(err)
+}
+
 // Close closes the rows and frees their connection.
 func (r *Rows) Close() error {
 	if r.closed {
