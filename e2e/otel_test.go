@@ -51,11 +51,11 @@ func TestOpenTelemetry(t *testing.T) {
 	spans.Reset()
 	must(r.Order.SeekPage(ctx, "", 5))
 	ended := spans.Ended()
-	require.Len(t, ended, 4, "keys from two nodes, a row from one, and the call")
-	call := ended[3]
+	require.Len(t, ended, 3, "a statement on each of two nodes, and the call")
+	call := ended[2]
 	require.Equal(t, []any{"Order.SeekPage", request.SpanContext()}, []any{call.Name(), call.Parent()})
-	require.Subset(t, call.Attributes(), []attribute.KeyValue{attribute.Int("entshard.rounds", 2), attribute.StringSlice("entshard.tables", []string{"orders_0000", "orders_0001"})})
-	for _, statement := range ended[:3] {
+	require.Subset(t, call.Attributes(), []attribute.KeyValue{attribute.Int("entshard.rounds", 1), attribute.StringSlice("entshard.tables", []string{"orders_0000", "orders_0001"})})
+	for _, statement := range ended[:2] {
 		require.Equal(t, call.SpanContext(), statement.Parent())
 		require.Regexp(t, "^SELECT db[01]$", statement.Name())
 		require.Contains(t, fmt.Sprint(statement.Attributes()), "FROM `orders_000")
